@@ -1,0 +1,1 @@
+"""korvid: a Kubernetes terminal UI that other trio programs can embed."""

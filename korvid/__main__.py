@@ -1,0 +1,3 @@
+from korvid.cli import main
+
+main()

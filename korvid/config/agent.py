@@ -1,0 +1,8 @@
+"""The `agent` section."""
+
+import attrs
+
+
+@attrs.frozen
+class AgentSettings:
+    enabled: bool = True

@@ -1,0 +1,8 @@
+"""The `debug` section."""
+
+import attrs
+
+
+@attrs.frozen
+class DebugSettings:
+    images: tuple[str, ...] = ()
