@@ -1,0 +1,1 @@
+"""Talking to Kubernetes: kubeconfig, credentials, requests, discovery and watches."""

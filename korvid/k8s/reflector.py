@@ -1,0 +1,145 @@
+"""Keeping a store equal to the server: list, watch, and never give up."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterable, Iterator
+
+import trio
+
+from korvid.errors import KorvidError
+from korvid.k8s.api import Api, Params
+from korvid.k8s.errors import ApiError, Expired, Unreachable
+from korvid.k8s.rows import ACCEPT_TABLE, Batch, Key, RowDecoder
+from korvid.k8s.store import Freshness, Store
+from korvid.nursery.supervise import Backoff, Signal
+from korvid.nursery.threads import ThreadStream
+
+FIRST_PAGE = 100
+LIST_SECONDS = 120
+POLL_SECONDS = 5
+# The server ends each watch after this long, and the next resumes on the same connection. So a silence any longer
+# proves a dead route, which nothing else in HTTP/1.1 would show.
+WATCH_SECONDS = (7, 10)
+_GRACE_SECONDS = 3
+
+
+class Reflector:
+    def __init__(self, api: Api, store: Store) -> None:
+        self.store = store
+        self._api = api
+        self._decoder = RowDecoder(store.query.detail, api.now)
+        self._version = ""  # where to watch from; empty when a list is due
+        self._hurry = Signal()
+
+    def retry_now(self) -> None:
+        self._hurry.fire()
+
+    async def run(self) -> None:
+        # Knocking at a closed door costs a server nothing; one that answers with errors needs room.
+        unreachable, refused = Backoff(0.25, 3), Backoff(0.5, 15)
+        while True:
+            started = trio.current_time()
+            try:
+                delay = await self._list_and_watch()
+            except KorvidError as error:
+                if trio.current_time() - started > WATCH_SECONDS[0]:
+                    unreachable.reset()
+                if isinstance(error, Unreachable):
+                    refused.reset()
+                else:
+                    self._version = ""
+                if not isinstance(error, Expired) or not self.store.complete:
+                    self.store.fail(error)
+                delay = (unreachable if isinstance(error, Unreachable) else refused).next_delay()
+            else:
+                if trio.current_time() - started > 1:
+                    refused.reset()
+                    unreachable.reset()
+                elif not delay:
+                    delay = unreachable.next_delay()  # something ends watches as they begin
+            with trio.move_on_after(delay):
+                await self._hurry.wait()
+
+    async def _list_and_watch(self) -> float:
+        """Returns how long to wait before the next round."""
+        listed = not self._version
+        if listed:
+            await self._list()
+        refusal = None
+        if self._version and "watch" in self.store.query.resource.verbs:
+            try:
+                await self._watch()
+                return 0
+            except ApiError as error:
+                if not listed or error.code not in (403, 405, 501):
+                    raise
+                refusal = error
+        self._version = ""
+        self.store.mark(Freshness.POLLING, refusal)
+        return POLL_SECONDS + len(self.store.rows) / 500
+
+    async def _list(self) -> None:
+        store = self.store
+        if store.complete:
+            await self._load({})  # not from the cache, which may be behind what is on screen
+        elif not await self._load({"limit": FIRST_PAGE}):
+            await self._load({"resourceVersion": "0"})
+
+    async def _load(self, params: Params) -> bool:
+        """Rows are replaced as they come, so that the screen is never blank. Returns whether that was all."""
+        store, last = self.store, Batch([])
+        missing = set(store.rows)
+        async with self._request(params, self._decoder.listed, LIST_SECONDS, backlog=4) as stream:
+            async for batches in stream:
+                for last in batches:
+                    store.headings = last.headings or store.headings
+                    if missing:
+                        missing.difference_update([row.key for row in last.rows])
+                    store.announce(store.put(last.rows))
+                if not store.complete and store.rows:
+                    store.mark(Freshness.PARTIAL)
+        store.heard_at = self._api.now()
+        if last.more:
+            return False
+        store.complete, self._version = True, last.version
+        store.announce(store.drop(missing))
+        return True
+
+    async def _watch(self) -> None:
+        store, seconds = self.store, random.randint(*WATCH_SECONDS)
+        params: Params = {
+            "watch": True,
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": True,
+            "timeoutSeconds": seconds,
+        }
+        async with self._request(params, self._decoder.watched, seconds + _GRACE_SECONDS, backlog=2000) as stream:
+            store.heard_at = self._api.now()
+            store.mark(Freshness.LIVE)
+            async for events in stream:
+                changed: list[Key] = []
+                for event in events:
+                    changed += store.drop([row.key for row in event.rows]) if event.deleted else store.put(event.rows)
+                    self._version = event.version or self._version
+                    if event.headings and event.headings != store.headings:
+                        store.headings = event.headings
+                store.heard_at = self._api.now()
+                if changed:
+                    store.announce(changed)
+
+    def _request(
+        self, params: Params, parse: Callable[[Iterator[bytes]], Iterable[Batch]], seconds: float, backlog: int
+    ) -> contextlib.AbstractAsyncContextManager[ThreadStream[Batch]]:
+        query = self.store.query
+        params = {
+            "includeObject": "Object" if query.detail else "Metadata",
+            "labelSelector": query.labels,
+            "fieldSelector": query.fields,
+            **params,
+        }
+        path = query.resource.list_path(query.namespace)
+        # A watch's headers come at once, so waiting long for them would only hide a frozen server.
+        timeout = _GRACE_SECONDS + 1 if "watch" in params else seconds
+        return self._api.stream(
+            path, params, parse, accept=ACCEPT_TABLE, timeout=timeout, silence=seconds, backlog=backlog
+        )

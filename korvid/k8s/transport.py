@@ -1,0 +1,127 @@
+"""The blocking side of a request: the `kubernetes` client, used raw. Imported and run in threads only."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+from kubernetes import client
+
+from korvid.k8s.errors import KubeconfigError, Unreachable
+from korvid.k8s.kubeconfig import Context
+from korvid.k8s.tls import proxy_url, tls_context
+
+CONNECT_SECONDS = 4
+_CHUNK = 1 << 20
+
+
+class Transport:
+    """A pool of connections that share one client certificate."""
+
+    def __init__(self, context: Context, certificate: bytes, key: bytes) -> None:
+        self._server = context.server
+        settings = client.Configuration(host=self._server)
+        settings.retries = False  # or urllib3 would send a write again, and follow redirects
+        settings.keep_alive = True
+        settings.connection_pool_maxsize = 16
+        settings.no_proxy = ""
+        settings.tls_server_name = context.cluster.get("tls-server-name")
+        try:
+            # Go has a SOCKS proxy resolve names.
+            settings.proxy = proxy_url(context).replace("socks5://", "socks5h://") or None
+            proxy = urlsplit(settings.proxy or "")
+            if proxy.username and proxy.scheme.startswith("http"):
+                pair = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
+                settings.proxy_headers = urllib3.make_headers(proxy_basic_auth=pair)
+            self._client = client.ApiClient(settings)
+        except ValueError:
+            raise KubeconfigError("the proxy's address must be a URL with http, https or socks5") from None
+        self._pools = self._client.rest_client.pool_manager
+        if self._server.startswith("https:"):
+            tls = tls_context(context, certificate, key)
+            self._pools.connection_pool_kw |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
+
+    def send(self, method: str, target: str, headers: list[tuple[str, str]], body: Any, timeout: float) -> "Reply":
+        """Send once, and return when the headers have come."""
+        with self.translating_errors():
+            sent = self._client.call_api(
+                method,
+                self._server + target,
+                header_params=urllib3.HTTPHeaderDict(headers),
+                body=body,
+                _request_timeout=(CONNECT_SECONDS, timeout),
+            )
+        return Reply(sent.response, self)
+
+    def close(self) -> None:
+        for key in self._pools.pools.keys():  # noqa: SIM118 (this container refuses iteration)
+            if pool := self._pools.pools.pop(key, None):
+                pool.close()
+
+    @contextlib.contextmanager
+    def translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
+            if isinstance(error, urllib3.exceptions.ReadTimeoutError):
+                self._pools.clear()  # the idle connections took the same dead route
+            host = urlsplit(self._server).netloc.rpartition("@")[2]
+            raise Unreachable(f"cannot reach {host}: {_reason(error)}") from None
+
+
+class Reply:
+    def __init__(self, response: urllib3.HTTPResponse, transport: Transport) -> None:
+        self._response, self._transport = response, transport
+        self._lock = threading.Lock()
+        self._finished = False
+        self.status = response.status
+        self.headers = response.headers
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+    def chunks(self) -> Iterator[bytes]:
+        """The body as it arrives."""
+        response = self._response
+        try:
+            with self._transport.translating_errors():
+                if response.chunked:
+                    yield from response.read_chunked(_CHUNK, decode_content=True)
+                else:
+                    yield from iter(lambda: response.read1(_CHUNK, decode_content=True), b"")
+        finally:
+            self.close()
+
+    def allow_silence(self, seconds: float | None) -> None:
+        if (connection := self._response.connection) and connection.sock:
+            connection.sock.settimeout(seconds)
+
+    def interrupt(self) -> None:
+        """Free the thread that is reading. Safe from any thread, at any time."""
+        with self._lock, contextlib.suppress(OSError, RuntimeError, ValueError):
+            if not self._finished:
+                self._response.shutdown()
+
+    def close(self) -> None:
+        with self._lock:
+            self._finished = True
+        self._response.close()
+        self._response.release_conn()
+
+
+def _reason(error: BaseException) -> str:
+    """The innermost cause, which is the one in plain words."""
+    through = "the proxy: " if isinstance(error, urllib3.exceptions.ProxyError) else ""
+    while inner := error.__cause__ or error.__context__:
+        if getattr(error, "verify_message", None):
+            break
+        error = inner
+    if problem := getattr(error, "verify_message", None):
+        return f"its certificate is not trusted ({problem})"
+    if isinstance(error, TimeoutError):
+        return through + "no answer in time"
+    if isinstance(error, ValueError):
+        return through + "the connection was cut"
+    return through + str(getattr(error, "strerror", None) or error)
