@@ -1,0 +1,1 @@
+"""The agent: its loop, tools, budget, evidence and providers."""

@@ -1,0 +1,1 @@
+"""Every mutation: plan, preview, approval, audit, execution, undo."""

@@ -1,0 +1,1 @@
+"""Gathering evidence, and pure rules from evidence to findings."""

@@ -1,0 +1,1 @@
+"""Plugins and k9s's files."""

@@ -1,0 +1,1 @@
+"""urwid, and the terminal under it: draws the workspace, reads keys, and lends the terminal."""

@@ -1,0 +1,1 @@
+"""The views that a pane can show."""

@@ -1,0 +1,7 @@
+"""An object described, with its events."""
+
+from korvid.workspace.views.manifest import ManifestView
+
+
+class DescribeView(ManifestView):
+    pass
