@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Installs the programs that the cluster tests and the benchmarks use. For Debian or Ubuntu, as root, with micromamba.
+set -euo pipefail
+tools=${KORVID_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/korvid-test-tools}
+
+packages=(busybox-static containerd iproute2 runc socat)
+if ! dpkg --status "${packages[@]}" >/dev/null 2>&1; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${packages[@]}" >/dev/null
+fi
+
+programs=(cni-plugins etcd k9s kubernetes-client kubernetes-helm kubernetes-node kubernetes-server prometheus stern)
+if [[ $(cat "$tools/installed" 2>/dev/null) != "${programs[*]}" ]]; then
+  rm -rf "$tools"
+  micromamba create --yes --quiet --prefix "$tools" --channel conda-forge "${programs[@]}"
+  echo "${programs[*]}" >"$tools/installed"
+fi
