@@ -143,9 +143,8 @@ def _named_values(name: re.Pattern[bytes], text: bytes) -> Iterator[Span]:
         if found["flag"] is not None:
             if not _IN_FLAG.search(before) and found[0] + text[position : position + 1] != b"password '":
                 continue
-        elif found["sign"] == b":" and found[0].endswith(b" ") and b'"' not in found[0]:
-            if not _CREDENTIAL_ENDING.fullmatch(found["ending"]):
-                continue  # `token-service-7d9f: Back-off` is about a pod
+        elif found[0].endswith(found["ending"] + b": ") and not _CREDENTIAL_ENDING.fullmatch(found["ending"]):
+            continue  # `token-service-7d9f: Back-off` is about a pod
         if _NO_SECRET.match(text, position) or (found[0] == b"pwd=" and text.startswith(b"/", position)):
             continue
         if block := _OPENS_BLOCK.match(text, position):
