@@ -1,0 +1,1 @@
+"""An object in words, as `kubectl describe` tells it."""
