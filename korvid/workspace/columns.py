@@ -31,6 +31,7 @@ class Column:
     least: int = 24  # longer text may be cut to this before a column is dropped
     wide: bool = False
     right: bool = False
+    searched: bool = True  # by the plain text of a filter
     ticks: bool = False  # its text changes with time alone
     since: Callable[[Row], float] | None = None  # for a column of ages: the seconds that it shows
 

@@ -28,7 +28,7 @@ class RowFilter:
         """Comparisons may name any of `columns`; plain text is looked for in `searched`."""
         self.timed = False  # a row can pass or fail by time alone
         self._columns = {_word(column.name): column for column in columns}
-        self._texts = [column.text for column in searched if not column.ticks]
+        self._texts = [column.text for column in searched if column.searched and not column.ticks]
         self._patterns: list[Pattern] = []
         self._tests: list[Test] = []
         before, *selector = re.split(r"(?:^|\s)-l(?:\s|$)", text, maxsplit=1)

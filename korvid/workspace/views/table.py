@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import attrs
 import trio
 
 from korvid.errors import KorvidError, did_you_mean
@@ -245,7 +246,12 @@ class TableView(View):
         return ["   ".join(map(fit, cells, widths)).rstrip() for cells in table]
 
     def _offered(self) -> list[Column]:
-        return [column for column in self.columns if self.wide or not column.wide]
+        """The column that is sorted on always shows."""
+        return [
+            attrs.evolve(column, priority=min(column.priority, 1)) if column.name == self.sort_name else column
+            for column in self.columns
+            if self.wide or not column.wide or column.name == self.sort_name
+        ]
 
     def _read_clocks(self) -> list[str]:
         return [column.text(row) for column in self.columns if column.ticks for row in self._visible.values()]
