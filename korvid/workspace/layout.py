@@ -6,6 +6,8 @@ import attrs
 
 from korvid.workspace.pane import Pane
 
+_STEP = 0.05  # of a split's room
+
 
 @attrs.define(eq=False)
 class Split:
@@ -46,16 +48,31 @@ class Layout:
 
     def remove(self, pane: Pane) -> None:
         """Any pane but the last."""
-        before = self.panes.index(pane) - 1
+        split, before = self.parent(pane), self.panes.index(pane) - 1
+        assert split
+        place = split.children.index(pane)
+        del split.children[place], split.weights[place]
+        if len(split.children) == 1 and (outer := self.parent(split)):
+            outer.children[outer.children.index(split)] = split.children[0]
+        if self.focus is pane:
+            self.focus = self.panes[max(before, 0)]
+            self.zoomed = False
+        self.zoomed &= len(self.panes) > 1
+
+    def resize(self, pane: Pane, steps: int, side_by_side: bool | None = None) -> bool:
+        """Within the nearest split, or the nearest of one direction. Returns whether there is one."""
         node: Pane | Split = pane
         while split := self.parent(node):
-            place = split.children.index(node)
-            del split.children[place], split.weights[place]
-            if split.children:
-                break
+            if len(split.children) > 1 and side_by_side in (None, split.side_by_side):
+                place, total = split.children.index(node), sum(split.weights)
+                others, least = total - split.weights[place], 1 / (5 * len(split.children))
+                share = split.weights[place] / total + max(min(steps, 20), -20) * _STEP
+                share = min(max(share, least), 1 - least * (len(split.children) - 1))
+                split.weights = [weight / others * (1 - share) for weight in split.weights]
+                split.weights[place] = share
+                return True
             node = split
-        if self.focus is pane:
-            self.focus, self.zoomed = self.panes[max(before, 0)], False
+        return False
 
     def _walk(self, split: Split) -> Iterator[tuple[Split, Pane | Split]]:
         for child in split.children:

@@ -1,5 +1,6 @@
 """A place on the screen: a context, a namespace scope, and a history of views of which the last runs."""
 
+import attrs
 import trio
 
 from korvid.nursery.supervise import Lease
@@ -9,12 +10,19 @@ from korvid.workspace.view import View
 HISTORY = 12
 
 
+@attrs.frozen
+class Following:
+    leader: "Pane"
+    line: str  # what is run on the object under the leader's cursor
+
+
 class Pane:
     def __init__(self, number: int, lease: Lease[Session], namespaces: tuple[str, ...]) -> None:
         self.number = number
         self.namespaces = namespaces  # none means all
         self.history: list[View] = []
         self.mark = ""  # a word shown in the title, such as who is driving it
+        self.following: Following | None = None
         self._lease = lease
         self._io = trio.CancelScope()
 
@@ -59,5 +67,6 @@ class Pane:
         return old
 
     def close(self) -> None:
+        self.following = None
         self._io.cancel()
         self._lease.release()
