@@ -1,0 +1,1 @@
+"""The log view: its buffer, its filter, and how a line is shown."""
