@@ -27,9 +27,9 @@ _STEP = 200
 
 
 def amount(value: float, which: int) -> str:
-    """`250m`, `16`; `64Mi`, `12.5Gi`."""
+    """`250m`, `64Mi`, `12.5Gi`."""
     if which == CPU:
-        return f"{value * 1000:.0f}m" if value < 10 else f"{round(value, 1):g}"
+        return f"{value * 1000:.0f}m"
     return f"{value / 2**20:.0f}Mi" if value < 10 * 2**30 else f"{round(value / 2**30, 1):g}Gi"
 
 

@@ -145,7 +145,7 @@ def test_usage_shows_sorts_and_filters_on_a_vt100(kube, metrics_api, node, tui):
     screen.until(lambda: order() == ["fat", "busy", "new"])
     screen.type("C")
     screen.until(lambda: order() == ["busy", "fat", "new"])
-    screen.type("/%mem/l>0.9", ENTER)
+    screen.type("/%mem/l>90%", ENTER)
     screen.until(lambda: order() == ["fat"])
     screen.type(":nodes", ENTER)
     screen.see(re.compile(rf"{node} .* 40% ##\.\.\. +80% ####\."))

@@ -74,7 +74,12 @@ def share_column(name: str, part: Measure, whole: Measure, which: int, *, alarm:
 
 def gauge_column(name: str, share: Callable[[Row], float | None], *, alarm: bool, **options: Any) -> Column:
     """With `alarm`, it is coloured as it fills."""
-    return _number_column(name, share, gauge, style=(lambda row: fullness(share(row))) if alarm else None, **options)
+
+    def percent(row: Row) -> float | None:  # the unit that a filter is typed in
+        return (found := share(row)) and found * 100
+
+    style = (lambda row: fullness(share(row))) if alarm else None
+    return _number_column(name, percent, lambda value: gauge(value / 100), style=style, **options)
 
 
 def usage_status(polls: Sequence[Poll]) -> Line:
