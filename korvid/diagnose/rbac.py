@@ -203,7 +203,8 @@ async def read_grants(cluster: Cluster, namespace: str | None) -> tuple[list[Gra
                 user = f"{_ACCOUNT}{each.namespace or home}:{each.name}" if each.kind == "ServiceAccount" else each.name
                 subject = Identity("", (each.name,)) if each.kind == "Group" else Identity(user, ())
                 grants.append(Grant(subject, ref, f"{role.kind.lower()}/{role.name}", given))
-    return grants, [f"not read: {'; '.join(sorted(unread))}"] if unread else []
+    reasons = ", ".join(sorted(unread)).replace(", missing permission:", ",")
+    return grants, [f"not read: {reasons}"] if unread else []
 
 
 @attrs.frozen

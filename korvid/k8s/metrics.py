@@ -18,7 +18,8 @@ from korvid.nursery.supervise import Shared
 GROUP = "metrics.k8s.io"
 POLL_SECONDS = 15  # as often as metrics-server measures
 _OFF_SECONDS = 600
-_ABSENT = "no metrics-server"
+_SILENT_SECONDS = 60
+_ABSENT, _SILENT = "no metrics-server", "metrics-server does not answer"
 Scope = tuple[Resource, str]  # pods or nodes, and a namespace
 
 
@@ -76,7 +77,7 @@ async def read_usage(cluster: Cluster, resource: Resource, namespace: str = "") 
         await cluster.scan(await cluster.discovery.resolve(name), take, Sample, namespace)
     except (UnknownKind, NotFound):
         silent = any(version.startswith(f"{GROUP}/") for version in cluster.discovery.unavailable)
-        raise NoMetrics("metrics-server does not answer" if silent else _ABSENT) from None
+        raise NoMetrics(_SILENT if silent else _ABSENT) from None
     except Forbidden:
         raise NoMetrics(missing_permission("list", name, namespace)) from None
     return samples
@@ -124,10 +125,8 @@ class Metrics:
             try:
                 poll.publish(await read_usage(self._cluster, *poll.scope))
             except NoMetrics as error:
-                self._off[None if str(error) == _ABSENT else poll.scope] = (
-                    str(error),
-                    trio.current_time() + _OFF_SECONDS,
-                )
+                until = trio.current_time() + (_SILENT_SECONDS if str(error) == _SILENT else _OFF_SECONDS)
+                self._off[None if str(error) == _ABSENT else poll.scope] = str(error), until
                 continue
             except KorvidError as error:
                 poll.publish({}, str(error))

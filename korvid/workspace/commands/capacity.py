@@ -30,8 +30,8 @@ def busiest(call: Call, by: str = "cpu") -> None:
     if not isinstance(view, TableView) or "containers" in view.tags:
         raise KorvidError(f"{view.title} shows no usage")
     column = by[:3].upper()
-    for usage in view.extensions if isinstance(view, ResourceView) else ():
-        if isinstance(usage, Usage) and usage.off:
+    for usage in view.extensions if isinstance(view, ResourceView) else [view]:
+        if isinstance(usage, Usage | TopView) and usage.off:
             column = f"%{column} REQ" if isinstance(usage, NodeUsage) else f"{column} REQ"
             call.workspace.flash(f"sorted on requests: {usage.off}")
     view.sort(column, view.sort_name != column or not view.descending)

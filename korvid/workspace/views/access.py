@@ -37,7 +37,7 @@ class AccessView(TableView):
         self.publish(
             Row(str(place), cells[0], cells, detail=(place, ref)) for place, (cells, ref) in enumerate(answer.rows)
         )
-        self.empty_text = "no binding that could be read gives it" if answer.gaps else "no binding gives it"
+        self.empty_text = "no bindings to show"
         self.settled = True
         self.rearrange()
 
@@ -54,6 +54,13 @@ class AccessView(TableView):
         style = {True: "ok", False: "error", None: "title"}[answer.allowed]
         texts = [(answer.headline, style), *((gap, "warn") for gap in answer.gaps)]
         return [[("", " "), *line] for text, style in texts for line in paragraph(text, width - 1, style)[:4]]
+
+    def below(self, width: int) -> list[Line]:
+        """The cursor's row in full, since the names of bindings and lists of verbs are long."""
+        if not (row := self.row):
+            return []
+        lines = paragraph("  ".join(filter(None, row.cells)), width - 1)[:3]
+        return [[("border", "─" * width)], *([("", " "), *line] for line in lines)]
 
     def export(self) -> list[str]:
         return [self._answer.headline, *self._answer.gaps, *super().export()] if self._answer else []

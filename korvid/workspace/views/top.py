@@ -20,7 +20,7 @@ from korvid.workspace.view import View
 from korvid.workspace.views import drill
 from korvid.workspace.views.resources import freshness_status
 from korvid.workspace.views.table import TableView
-from korvid.workspace.views.usage import LABELS, amount_column, metrics_of, share_column
+from korvid.workspace.views.usage import LABELS, amount_column, metrics_of, share_column, why_off
 
 _STEP = 500
 
@@ -51,6 +51,10 @@ class TopView(TableView):
         self.title, self.address = f"top({scope})", f"top {scope}"
         self._stores: list[Store] = []
         self._polls: list[Poll] = []
+
+    @property
+    def off(self) -> str:
+        return why_off(self._polls)
 
     async def run(self) -> None:
         cluster, metrics, changed = self.session.cluster, self.session.part(metrics_of), Signal()

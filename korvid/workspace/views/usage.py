@@ -82,6 +82,11 @@ def gauge_column(name: str, share: Callable[[Row], float | None], *, alarm: bool
     return _number_column(name, percent, lambda value: gauge(value / 100), style=style, **options)
 
 
+def why_off(polls: Sequence[Poll]) -> str:
+    """The reason, if there is no usage at all."""
+    return polls[0].problem if polls and all(poll.problem for poll in polls) else ""
+
+
 def usage_status(polls: Sequence[Poll]) -> Line:
     """Why usage is missing, in few words."""
     for problem in filter(None, (poll.problem for poll in polls)):
@@ -99,9 +104,7 @@ class Usage(Extension):
 
     @property
     def off(self) -> str:
-        """The reason, if there is no usage at all."""
-        problems = [poll.problem for poll in self.polls.values()]
-        return problems[0] if problems and all(problems) else ""
+        return why_off(list(self.polls.values()))
 
     def used(self, row: Row) -> Load | None:
         poll = self.polls.get(row.namespace) or self.polls.get("")
