@@ -188,9 +188,10 @@ class Shop:
         else:
             spec["nodeName"] = self._random.choice(_NODES)
             status |= {"podIP": f"10.244.1.{next(self._addresses) % 250}", "startTime": stamp(age)}
-        pod = self._add(
-            "Pod", app["namespace"], name, age, owner=runner, labels={"app": app["name"]}, spec=spec, status=status
-        )
+        labels = {"app": app["name"]}
+        if app["kind"] == "Deployment":
+            labels["pod-template-hash"] = runner["metadata"]["name"].rpartition("-")[2]
+        pod = self._add("Pod", app["namespace"], name, age, owner=runner, labels=labels, spec=spec, status=status)
         if fault == "unschedulable":
             self._warn(pod, "FailedScheduling", _UNSCHEDULABLE, 6)
             return pod

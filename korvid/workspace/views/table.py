@@ -11,6 +11,7 @@ from korvid.errors import KorvidError, did_you_mean
 from korvid.k8s.resources import Ref
 from korvid.k8s.rows import Key, Row
 from korvid.text.lines import Line, fit, printable, spread, width_of
+from korvid.text.tables import tabulate
 from korvid.workspace.columns import GAP, Column, fit_columns
 from korvid.workspace.filters import RowFilter, column_named
 from korvid.workspace.index import RowIndex
@@ -241,9 +242,8 @@ class TableView(View):
         self.index.work(math.inf)
         columns = self._offered()
         table = [[column.name for column in columns]]
-        table += [[printable(c.text(self.index[place])) for c in columns] for place in range(len(self.index))]
-        widths = [max(map(width_of, cells)) for cells in zip(*table, strict=True)]
-        return ["   ".join(map(fit, cells, widths)).rstrip() for cells in table]
+        table += [[c.text(self.index[place]) for c in columns] for place in range(len(self.index))]
+        return tabulate(table, gap=3)
 
     def _offered(self) -> list[Column]:
         """The column that is sorted on always shows."""
@@ -265,7 +265,9 @@ class TableView(View):
             # Columns only grow, so that scrolling and ticking do not shake the table.
             name = width_of(column.name) + (column.name == self.sort_name)
             self._widths[column.name] = max(self._widths.get(column.name, 0), name, *map(width_of, cells))
-        widths = fit_columns(columns, [self._widths[column.name] for column in columns], width - 1)
+        wanted = [self._widths[column.name] for column in columns]
+        if len(widths := fit_columns(columns, wanted, width - 1)) < len(offered):
+            widths = fit_columns(columns, wanted, width - 2)  # room for the heading's +
         arrow = "▼" if self.descending else "▲"
         names = [
             fit(columns[place].name + arrow * (columns[place].name == self.sort_name), size, right=columns[place].right)
@@ -276,7 +278,9 @@ class TableView(View):
         room = width - width_of(heading[0][1])
         lines = [spread(heading, [("dim", f"+{hidden}" if room > 2 else "+")], width) if hidden else heading]
         named = [place for place in widths if not columns[place].priority] or list(widths)[:1]
-        bar_end = named[-1] if width <= _NARROW else len(columns)
+        # The bar stops before figures: it would turn their gauges inside out.
+        figures = [place - 1 for place in widths if place and not columns[place].searched]
+        bar_end = named[-1] if width <= _NARROW else min(figures, default=len(columns))
         for number, row in enumerate(rows):
             marked = row.key in self.marks
             base = "mark" if marked else self.row_style(row)
