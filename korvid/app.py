@@ -176,5 +176,4 @@ async def plain_view(options: Options) -> tuple[list[str], list[str]]:
                 await workspace.redraw.wait()
         if view.error:
             raise view.error
-        stores = view.stores if isinstance(view, ResourceView) else []
-        return view.export(), [*workspace.warnings, *(str(store.error) for store in stores if not store.complete)]
+        return view.export(), [*workspace.warnings, *view.missing()]

@@ -55,6 +55,7 @@ class Spec:
     hint: str
     targets: bool
     needs: str
+    hint_on: tuple[str, ...] = ()
 
     @property
     def usage(self) -> str:
@@ -116,6 +117,7 @@ def command(
     origins: frozenset[Origin] = USER_ONLY,
     aliases: Iterable[str] = (),
     hint: str = "",
+    hint_on: Iterable[str] = (),
     targets: bool = False,
     needs: str = "",
 ) -> Callable[[Callable[..., Any]], Spec]:
@@ -124,6 +126,7 @@ def command(
     keys     default keys, or a mapping from each key to the arguments that it sends
     on       tags of the views where it applies; none means everywhere
     hint     a word for the key hints at the bottom of the screen
+    hint_on  tags of the views that show the hint, if not all where it applies
     targets  it acts on the marked rows or the cursor's, fixed when it is issued
     needs    the right that it takes, as `VERB` on the target or `VERB RESOURCE[/SUBRESOURCE]`
 
@@ -142,7 +145,18 @@ def command(
         bound = dict(keys) if isinstance(keys, Mapping) else dict.fromkeys(keys, "")
         summary = handler.__doc__.strip().splitlines()[0]
         return Spec(
-            name, handler, summary, tuple(parameters), bound, tuple(on), origins, tuple(aliases), hint, targets, needs
+            name,
+            handler,
+            summary,
+            tuple(parameters),
+            bound,
+            tuple(on),
+            origins,
+            tuple(aliases),
+            hint,
+            targets,
+            needs,
+            tuple(hint_on),
         )
 
     return describe

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import trio
 
 from korvid.errors import explain
+from korvid.nursery.commands import Spec
 from korvid.text.lines import Line, fit_line, line_width, paragraph, restyle, spread
 from korvid.workspace.keymap import key_label
 from korvid.workspace.pane import Pane
@@ -79,10 +80,14 @@ def hints(workspace: Workspace, width: int) -> Line:
     if view.hints:
         return _hint_line((key, meaning, "") for key, meaning in view.hints)
     order = [*view.tags, ""]
+
+    def ranks(spec: Spec) -> list[int]:
+        return [order.index(tag) for tag in spec.hint_on or spec.on or [""] if tag in order]
+
     first_keys = {binding.spec.name: binding for binding in reversed(workspace.keymap.bindings(view.tags))}
     bindings = sorted(
-        (binding for binding in reversed(first_keys.values()) if binding.spec.hint),
-        key=lambda binding: min(order.index(tag) for tag in binding.spec.on or [""] if tag in order),
+        (binding for binding in reversed(first_keys.values()) if binding.spec.hint and ranks(binding.spec)),
+        key=lambda binding: min(ranks(binding.spec)),
     )
     entries = [
         (key_label(binding.key), binding.spec.hint, "dim" if workspace.hooks.denial(binding.spec, view) else "")

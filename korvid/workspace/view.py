@@ -43,6 +43,10 @@ class View:
         """The whole content as plain text."""
         raise KorvidError("this view has no plain form")
 
+    def missing(self) -> list[str]:
+        """What `export` lacks, and why."""
+        return []
+
     def changed(self) -> None:
         """Ask for a frame."""
         self.session.workspace.redraw.fire()

@@ -153,6 +153,9 @@ class ResourceView(TableView):
         extra = [span for extension in self.extensions for span in extension.status()]
         return super().status() + freshness_status(self.stores, self.session.cluster.api.now()) + extra
 
+    def missing(self) -> list[str]:
+        return [str(store.error) for store in self.stores if not store.complete]
+
     def above(self, width: int) -> list[Line]:
         reasons = dict.fromkeys(_reason(store) for store in self.stores if store.error)
         return [line for reason in reasons for line in paragraph(f" {reason}", width, "warn")[:2]][:4]
