@@ -53,10 +53,13 @@ def _converter() -> cattrs.Converter:
         else:
             convert = converter.gen_structure_mapping(kind)
 
+        switches = [field.name for field in attrs.fields(kind) if field.type is bool] if attrs.has(kind) else []
+
         def hook(data: Any, _: Any) -> Any:
             if not isinstance(data, dict):
                 raise ValueError("expected `key: value` lines under it")
-            return convert({key: value for key, value in data.items() if value is not None}, kind)
+            # An empty section is harmless, but `readonly:` with nothing after it was meant to say something.
+            return convert({k: v for k, v in data.items() if v is not None or k in switches}, kind)
 
         return hook
 
@@ -75,6 +78,8 @@ def _origin(kind: Any) -> Any:
 
 
 def _scalar(value: Any, kind: type) -> Any:
+    if value is None:
+        raise ValueError("has no value")
     try:
         if not isinstance(value, str | int | float):
             raise ValueError

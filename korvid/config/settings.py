@@ -25,10 +25,15 @@ class NetworkSettings:
     ca_bundle: str = ""
 
 
+def _one_each(settings: object, field: "attrs.Attribute[Any]", globs: tuple[str, ...]) -> None:
+    if any("," in glob for glob in globs):
+        raise ValueError("protected_contexts: write several as a list, such as [prod, live]; `?` matches a comma")
+
+
 @attrs.frozen
 class Settings:
     readonly: bool = False
-    protected_contexts: tuple[str, ...] = ()
+    protected_contexts: tuple[str, ...] = attrs.field(default=(), validator=_one_each)
     keybindings: dict[str, tuple[str, ...]] = attrs.Factory(dict)
     favorites: tuple[str, ...] = ()
     mouse: bool = False
@@ -107,7 +112,7 @@ def _settings(data: dict[str, Any], path: Path, under: tuple[str, ...], warnings
         mistakes = error.mistakes
     fatal = []
     for mistake in mistakes:
-        key = str(mistake.path[0])
+        key = str(mistake.path[0]) if mistake.path else ""
         meant = next(iter(difflib.get_close_matches(key, [*attrs.fields_dict(Settings), "contexts"], n=1)), key)
         problem = mistake.problem if meant == key else f"unknown setting; did you mean {meant!r}?"
         message = f"{path}: {Mistake((*under, *mistake.path), problem)}"
@@ -130,6 +135,6 @@ def _merged(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
     for key, value in override.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):
             merged[key] = _merged(base[key], value)
-        elif value is not None:
+        elif value is not None or not isinstance(base.get(key), dict):
             merged[key] = value
     return merged

@@ -125,8 +125,10 @@ class Discovery:
                 await self._fetch()
                 refresh.done.set()
                 saved = {"version": _CACHE_VERSION, "resources": self._resources}
-                with contextlib.suppress(OSError):  # only a cache
-                    await in_thread(write_private, self._path, msgspec.json.encode(saved))
+                # The demo's plain-HTTP server has a new port every time, and would only litter.
+                if self._api.context.server.startswith("https:"):
+                    with contextlib.suppress(OSError):  # only a cache
+                        await in_thread(write_private, self._path, msgspec.json.encode(saved))
 
             def failed(error: Exception) -> None:
                 refresh.error = error

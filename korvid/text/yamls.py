@@ -13,6 +13,10 @@ MOST_DEPTH = 100
 MOST_NODES = 1_000_000
 
 _TAG = "tag:yaml.org,2002:"
+_ADVICE = {
+    "cannot start any token": "; indent with spaces, not tabs, and put text that starts with a sign in quotes",
+    "alias": "; put text that starts with * in quotes",
+}
 
 
 class YamlError(KorvidError):
@@ -72,8 +76,8 @@ def load_all(data: bytes | str, source: str, *, typed: bool = False) -> list[Any
         return [document for document in documents if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        tab = "; indent with spaces, not tabs" if "cannot start any token" in str(error.problem) else ""
-        raise YamlError(f"{source}{line}: {error.problem}{tab}") from None
+        advice = "".join(text for sign, text in _ADVICE.items() if sign in f"{error.context} {error.problem}")
+        raise YamlError(f"{source}{line}: {error.problem}{advice}") from None
     except yaml.reader.ReaderError as error:
         raise YamlError(f"{source} is not UTF-8 text: {error.reason} at byte {error.position}") from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
