@@ -130,6 +130,7 @@ class RowDecoder:
             wire = msgspec.defstruct(detail.__name__, [metadata], bases=(detail,))
         self._list = msgspec.json.Decoder(_List[wire]).decode
         self._table_event = msgspec.json.Decoder(_Event[_List[wire]]).decode
+        self._bookmark = msgspec.json.Decoder(_Event[_List[Any]]).decode
         self._plain_event = msgspec.json.Decoder(_Event[wire]).decode
         self._shared: dict[Any, Any] = {}
 
@@ -144,7 +145,8 @@ class RowDecoder:
                 raise ClusterError(f"a watch event cannot be read: {error}") from None
 
     def _event(self, line: bytes) -> Batch:
-        event = self._table_event(line)
+        # A bookmark's object is an empty one, with nulls where a real one has lists.
+        event = (self._bookmark if b'"BOOKMARK"' in line[:24] else self._table_event)(line)
         table = event.object
         if event.type == "ERROR":
             status = msgspec.json.decode(line)["object"]

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import trio
 
 from korvid.app import Options, connect
 from tests.harness.driver import driven, until
@@ -177,7 +178,7 @@ FACTS = {
     "deploy": ["1 desired | 1 updated", "RollingUpdate", "Pod Template:", "busybox:1", "ScalingReplicaSet", "Revision"],
     "svc": ["app=web", "80/TCP", "Endpoints:"],
     "ing": ["web.example.com  /shop  web:80"],
-    "cm": ["hello", "world"],
+    "cm /web": ["hello", "world"],
     "secrets": ["password:", "15 bytes"],
     "nodes": ["Allocatable", "Kubelet Version:", "with-sidecar", "MemoryPressure"],
     "pvc": ["Pending", "Used By:"],
@@ -236,3 +237,16 @@ def test_with_no_right_to_watch_rows_come_by_polling(kube, tui):
     screen.see("polling", "missing permission: watch configmaps")
     kube("create", "configmap", "later")
     screen.see("later")
+
+
+async def test_a_watch_stays_live_across_bookmarks_and_renewals(kube):
+    async with driven(kubeconfig=kube.kubeconfig) as workspace:
+        (store,) = workspace.view.stores
+        await until(lambda: store.freshness == "live")
+        seen = set()
+        with store.subscribed(lambda _: seen.add(store.freshness)):
+            # The server sends a bookmark shortly before it ends a watch, if pods changed anywhere.
+            for number in range(12):
+                await trio.to_thread.run_sync(kube.apply, pod("p", labels={"n": str(number)}, schedulerName="none"))
+                await trio.sleep(1)
+        assert seen == {"live"}

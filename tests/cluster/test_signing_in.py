@@ -23,7 +23,8 @@ if (folder / "asks").exists():
     print("Code: ", end="", file=sys.stderr, flush=True)
     if not info["spec"]["interactive"] or input() != "1234":
         sys.exit("a code is needed")
-print(json.dumps({"apiVersion": info["apiVersion"], "kind": "ExecCredential", "status": json.load((folder / "status").open())}))
+status = json.loads((folder / "status").read_text())
+print(json.dumps({"apiVersion": info["apiVersion"], "kind": "ExecCredential", "status": status}))
 """
 
 

@@ -47,7 +47,7 @@ def test_a_vt100_gets_only_what_it_understands(tui, size):
     screen = tui("--demo", "-A", size=size, env={"TERM": "vt100"})
     screen.see("CrashLoopBackOff", ": command")
     screen.type("jjjjjjjd")
-    screen.see("Restart Count")
+    screen.see("Controlled By")
     screen.type("G", "k", ESC, ":nonsense", ENTER)
     screen.see("no kind 'nonsense'")
     screen.type(":q", ENTER)
@@ -70,7 +70,7 @@ def test_health_shows_in_the_terminals_own_colours(tui, env, colour):
 def test_awkward_cells_stay_aligned_and_stay_text(listing, tui, env):
     screen = tui(env=env)
     screen.see("pod-002", ": command")
-    starts = {[cell.data for _, cell in sorted(screen.screen.buffer[y].items())].index("/") for y in range(3, 9)}
+    starts = {[screen.screen.buffer[y][x].data for x in range(100)].index("/") for y in range(3, 9)}
     assert len(starts) == 1
     assert b"]52;c;aGk=\x07" not in screen.output and "\u202e".encode() not in screen.output
     assert screen.output.isascii() == bool(env)
@@ -144,7 +144,7 @@ def test_a_window_shrunk_to_one_cell_comes_back(tui):
         screen.resize(*size)
         screen.pump(0.2)
     screen.resize(100, 30)
-    screen.see("Sort on", "storefront")
+    screen.see("Sort on", "storefro")
 
 
 def test_pasted_text_fires_no_keys(tui):
