@@ -41,6 +41,9 @@ def title(workspace: Workspace, pane: Pane | None, view: View, width: int) -> Li
     if pane and several:
         if len({each.session.name for each in workspace.layout.panes}) > 1:
             name.insert(0, ("danger" if pane.session.protected else "bold", f" @{pane.session.name}"))
+        name.insert(0, ("key" if focused else "dim", f" {pane.number}"))
+        if pane.following:
+            name.append(("dim", f"[follows {pane.following.leader.number}] "))
         if workspace.layout.zoomed:
             name.append(("warn", "[zoom] "))
     if pane and pane.mark:

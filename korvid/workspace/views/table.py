@@ -29,6 +29,7 @@ class TableView(View):
     tags: tuple[str, ...] = ("table",)
     stays_at_top = False  # until the cursor is moved; for tables where the newest or worst comes first
     empty_text = "nothing here"
+    own_filter = ""  # applied before the user's, in the same syntax
 
     def __init__(self, session: Session, columns: Sequence[Column] = ()) -> None:
         super().__init__(session)
@@ -89,8 +90,8 @@ class TableView(View):
         """Filter and sort anew, as when the columns or what they read have changed."""
         self._filter, self._filter_problem = None, ""
         try:
-            if self.filter_text and self.columns:
-                self._filter = RowFilter(self.filter_text, self.columns, self._offered())
+            if (text := f"{self.own_filter} {self.filter_text}".strip()) and self.columns:
+                self._filter = RowFilter(text, self.columns, self._offered())
         except KorvidError as error:
             self._filter_problem = str(error)
         column = column_named(self.columns, self.sort_name) if self.sort_name else None
