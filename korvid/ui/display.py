@@ -15,9 +15,13 @@ from korvid.nursery.threads import in_thread
 from korvid.ui.abilities import Abilities
 from korvid.ui.painter import Painter
 from korvid.ui.palette import Palette
-from korvid.workspace.terminal import Terminal, Tty
+from korvid.workspace.terminal import Emulator, Terminal, Tty, make_raw
 
 MOST_COPIED = 1 << 20
+# What a borrower that was cut off may have left on: half a sequence, another character set, other key codes, origin
+# mode; and in an emulator insert mode, mouse and focus reports, a hidden cursor.
+_RESET = "\x18\x0f\x1b(B\x1b[?1l\x1b>\x1b7\x1b[?6l\x1b8"
+_RESET_EMULATOR = "\x1b[4l\x1b[?1000;1002;1003;1004;1006l\x1b[?25h\x1b[>4m"
 _SLOW_SPEEDS = {getattr(termios, f"B{baud}"): baud for baud in (300, 1200, 2400, 4800, 9600, 19200)}
 
 
@@ -26,6 +30,7 @@ class Display(Terminal):
         self, device: Tty, abilities: Abilities, palette: Palette, *, mouse: bool, changed: Callable[[], None]
     ) -> None:
         self.device, self.abilities = device, abilities
+        self.hardware_type = abilities.term if abilities.hardware else ""
         self.lent = False
         self.returned_at = float("-inf")
         self.reading = trio.CancelScope()  # the reader's; cancelled when the terminal is lent
@@ -44,14 +49,8 @@ class Display(Terminal):
         return columns or 80, lines or 24  # a serial line reports 0x0
 
     def take(self) -> None:
-        cooked = termios.tcgetattr(self.device.input)
-        self._cooked = self._cooked or cooked
-        tty.setraw(self.device.input, termios.TCSANOW)
-        if self.abilities.hardware:
-            raw = termios.tcgetattr(self.device.input)
-            raw[tty.IFLAG] |= cooked[tty.IFLAG] & termios.IXON  # it pauses us with Ctrl-S when it falls behind
-            raw[tty.CFLAG] = cooked[tty.CFLAG]  # and may need its parity
-            termios.tcsetattr(self.device.input, termios.TCSANOW, raw)
+        self._cooked = self._cooked or termios.tcgetattr(self.device.input)
+        make_raw(self.device, hardware=self.abilities.hardware)
         # Without autowrap, the last cell can be drawn and nothing too wide spills over.
         self._write("".join(f"\x1b[?{mode}h" for mode in self._modes) + "\x1b[?7l")
         self._painter.forget()
@@ -73,6 +72,7 @@ class Display(Terminal):
         async with self.lock:
             self.lent = True
             self.reading.cancel()
+            cooked = self._cooked
             self.give_back()
             try:
                 await trio.lowlevel.checkpoint()  # the reader lets go of the descriptor
@@ -82,7 +82,15 @@ class Display(Terminal):
                 with contextlib.suppress(OSError, termios.error):
                     # What was typed for the borrower is not for us.
                     termios.tcflush(self.device.input, termios.TCIFLUSH)
+                    self._write(_RESET + _RESET_EMULATOR * self.abilities.emulator)
+                    if cooked:  # not what the borrower left
+                        termios.tcsetattr(self.device.input, termios.TCSANOW, cooked)  # type: ignore[arg-type]
                     self.take()
+
+    def emulator(self, reply: Callable[[bytes], object]) -> Emulator:
+        from korvid.ui.emulator import CanvasEmulator
+
+        return CanvasEmulator(reply)
 
     def copy(self, text: str) -> None:
         data = text.encode(errors="replace")
