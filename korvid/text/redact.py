@@ -113,6 +113,7 @@ _EXACT_CASE = [
         rb"(ya29\.[\w.-]{20,}+)",
     )
 ]
+_COLOR = re.compile(r"\x1b\[[\d;]*+m")
 _GO_DSN = re.compile(rb"@(?:tcp|unix)\(")
 _KEY_END = re.compile(rb"-----end [a-z ]{0,20}private key")
 _SECRET_KIND = re.compile(rb"""kind\\*+"?: ?\\*+["']?secret(?:list)?\b""")
@@ -120,7 +121,8 @@ _SECRET_DATA = re.compile(rb'data(?<!metadata)\\*+"?: ?(?:\{([^}]*+)|\r?\n( +))'
 
 
 def redact(text: str) -> str:
-    """Text with everything shaped like a credential masked."""
+    """Text with everything shaped like a credential masked, and without colour codes, which could hide one."""
+    text = _COLOR.sub("", text)
     exact = text.encode("ascii", "replace")
     lower = exact.lower()
     spans = [span for pattern in _NAMES for span in _named_values(pattern, lower)]

@@ -14,6 +14,7 @@ KEY_LINES = "MIIEhunter2AAAA\nBBBBhunter2CC=="
     "text",
     [
         "password=hunter2",
+        "\x1b[36mpassword\x1b[0m=hunter2",
         "İİİ é DB_PASSWORD_PROD=hunter2 next",
         "PGPASSWORD='a hunter2 b' psql",
         "password: correct hunter2 battery",

@@ -1,0 +1,36 @@
+"""The one place where tools are gathered, for the agent, `korvid mcp` and playbooks.
+
+    scope = open_scope(cluster, config, kubeconfig)       # raises AgentOff where the settings say so
+    tools = await open_toolbox(scope)                     # a bare scope gets the read tools alone
+    text = excerpt(await tools.call("get_logs", {"name": "web"}), tokens=2000)
+
+To add tools, add a source: an async function from a scope to tools. What a source must keep running, such as a
+server's process, it starts in `scope.own.tasks`.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from korvid.agent.scope import Scope
+from korvid.agent.tools import analysis, reads, recall, screen
+from korvid.agent.tools.registry import Registry, Tool
+from korvid.errors import explain
+
+Source = Callable[[Scope], Awaitable[Iterable[Tool]]]
+
+SOURCES: tuple[Source, ...] = ()
+
+
+async def open_toolbox(scope: Scope, sources: Iterable[Source] = ()) -> Registry:
+    """A source that fails costs only its own tools, and is named in `problems`."""
+    registry = Registry(scope)
+    for module in (analysis, reads, screen):
+        registry.add_module(module)
+    if scope.ledger:
+        registry.add_module(recall)
+    for source in (*SOURCES, *sources):
+        try:
+            for found in await source(scope):
+                registry.add(found)
+        except Exception as error:
+            registry.problems.append(explain(error))
+    return registry
