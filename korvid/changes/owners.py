@@ -1,0 +1,27 @@
+"""Who would undo a change made by hand."""
+
+from collections.abc import Iterator
+
+from korvid.changes.fields import dig
+from korvid.k8s.cluster import Manifest
+
+
+def controller_of(manifest: Manifest) -> Manifest | None:
+    return next((each for each in dig(manifest, "metadata", "ownerReferences") or [] if each.get("controller")), None)
+
+
+def owner_warnings(manifest: Manifest, *, deleting: bool) -> Iterator[str]:
+    marks = (dig(manifest, "metadata", "labels") or {}) | (dig(manifest, "metadata", "annotations") or {})
+    undo = "make it again" if deleting else "revert this"
+    if owner := controller_of(manifest):
+        yield f"{owner['kind']} {owner['name']} controls it and may {undo}"
+    elif release := marks.get("meta.helm.sh/release-name"):
+        yield f"Helm release {release} owns it; the next upgrade may {undo}"
+    elif marks.get("app.kubernetes.io/managed-by") == "Helm":
+        yield f"Helm owns it; the next upgrade may {undo}"
+    if application := marks.get("argocd.argoproj.io/tracking-id"):
+        yield f"Argo CD application {application.partition(':')[0]} manages it and may {undo}"
+    if flux := marks.get("kustomize.toolkit.fluxcd.io/name") or marks.get("helm.toolkit.fluxcd.io/name"):
+        yield f"Flux ({flux}) manages it and may {undo}"
+    if deleting and (finalizers := dig(manifest, "metadata", "finalizers")):
+        yield f"it stays until its finalizers are done: {', '.join(finalizers)}"
