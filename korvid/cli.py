@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from korvid.errors import KorvidError, explain
+from korvid.imports import defer_package
 
 if TYPE_CHECKING:
     from korvid.app import Options
@@ -107,6 +108,8 @@ def main() -> NoReturn:
     # Start-up makes many objects and no garbage. And a thread that decodes must not keep a key waiting for the GIL.
     gc.set_threshold(50_000, 20, 100)
     sys.setswitchinterval(0.001)
+    for package in ("kubernetes", "urwid"):
+        defer_package(package)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     import trio

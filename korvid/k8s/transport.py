@@ -7,7 +7,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
-from kubernetes import client
+from kubernetes.client.configuration import Configuration
+from kubernetes.client.exceptions import ApiException
+from kubernetes.client.rest import RESTClientObject
 
 from korvid.k8s.errors import KubeconfigError, Unreachable
 from korvid.k8s.kubeconfig import Context
@@ -22,7 +24,7 @@ class Transport:
 
     def __init__(self, context: Context, certificate: bytes, key: bytes) -> None:
         self._server = context.server
-        settings = client.Configuration(host=self._server)
+        settings = Configuration(host=self._server)
         settings.retries = False  # or urllib3 would send a write again, and follow redirects
         settings.keep_alive = True
         settings.connection_pool_maxsize = 16
@@ -35,10 +37,10 @@ class Transport:
             if proxy.username and proxy.scheme.startswith("http"):
                 pair = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
                 settings.proxy_headers = urllib3.make_headers(proxy_basic_auth=pair)
-            self._client = client.ApiClient(settings)
+            self._client = RESTClientObject(settings)
         except ValueError:
             raise KubeconfigError("the proxy's address must be a URL with http, https or socks5") from None
-        self._pools = self._client.rest_client.pool_manager
+        self._pools = self._client.pool_manager
         if self._server.startswith("https:"):
             tls = tls_context(context, certificate, key)
             self._pools.connection_pool_kw |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
@@ -46,10 +48,10 @@ class Transport:
     def send(self, method: str, target: str, headers: list[tuple[str, str]], body: Any, timeout: float) -> "Reply":
         """Send once, and return when the headers have come."""
         with self.translating_errors():
-            sent = self._client.call_api(
+            sent = self._client.request(
                 method,
                 self._server + target,
-                header_params=urllib3.HTTPHeaderDict(headers),
+                headers=urllib3.HTTPHeaderDict(headers),
                 body=body,
                 _request_timeout=(CONNECT_SECONDS, timeout),
             )
@@ -64,7 +66,7 @@ class Transport:
     def translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
+        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
             if isinstance(error, urllib3.exceptions.ReadTimeoutError):
                 self._pools.clear()  # the idle connections took the same dead route
             host = urlsplit(self._server).netloc.rpartition("@")[2]

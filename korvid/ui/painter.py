@@ -5,8 +5,8 @@ urwid's own display sends whole rows, in xterm's dialect; this sends the cells t
 
 from collections import Counter
 
-import urwid
 import wcwidth
+from urwid.canvas import Canvas
 
 from korvid.text.lines import width_of
 from korvid.ui.palette import Palette
@@ -34,7 +34,7 @@ class Painter:
         self._look = _PLAIN
         self._out: list[str] = []
 
-    def paint(self, canvas: urwid.Canvas) -> str:
+    def paint(self, canvas: Canvas) -> str:
         width, height = size = canvas.cols(), canvas.rows()
         rows = [tuple((style, text) for style, _, text in row) for row in canvas.content()]
         if size != self._size:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-import urwid
+from urwid.display import AttrSpec
 
 from korvid.errors import did_you_mean
 
@@ -72,7 +72,7 @@ class Palette:
     def _color(self, name: str, base: int) -> str:
         number = _NUMBERS.get(name, int(name[5:]) if name.startswith("color") else None)
         if number is None or number > 15:
-            spec = urwid.AttrSpec(name if number is None else f"h{number}", "default", 256)
+            spec = AttrSpec(name if number is None else f"h{number}", "default", 256)
             if number is None and self._colors > 256:
                 return f"{base + 8};2;" + ";".join(map(str, bytes.fromhex(name[1:])))
             if self._colors >= 256:

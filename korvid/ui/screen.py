@@ -8,7 +8,7 @@ import termios
 from collections.abc import Awaitable, Callable
 
 import trio
-import urwid
+from urwid.util import set_encoding
 
 from korvid.ui.abilities import Abilities
 from korvid.ui.display import Display
@@ -28,7 +28,7 @@ _WHEEL = {4: "up", 5: "down"}
 class Screen:
     def __init__(self, workspace: Workspace, device: Tty, abilities: Abilities) -> None:
         settings = workspace.config.settings
-        urwid.set_encoding("utf-8")  # the painter falls back to ASCII, keeping the columns
+        set_encoding("utf-8")  # the painter falls back to ASCII, keeping the columns
         palette = Palette(abilities.colors, settings.theme)
         self.display = Display(device, abilities, palette, mouse=settings.mouse, changed=workspace.redraw.fire)
         self.has_content = trio.Event()  # set once a frame has shown more than a loading view
