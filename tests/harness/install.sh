@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the programs that the cluster tests and the benchmarks use. For Debian or Ubuntu, as root, with micromamba.
+# Installs the programs that the tests and the benchmarks use. For Debian or Ubuntu, as root, with micromamba.
 set -euo pipefail
 tools=${KORVID_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/korvid-test-tools}
 
@@ -14,4 +14,14 @@ if [[ $(cat "$tools/installed" 2>/dev/null) != "${programs[*]}" ]]; then
   rm -rf "$tools"
   micromamba create --yes --quiet --prefix "$tools" --channel conda-forge "${programs[@]}"
   echo "${programs[*]}" >"$tools/installed"
+fi
+
+# A real model server, and a tiny model (Apache-2.0, by Hugging Face) to check wire formats with.
+model=HuggingFaceTB/SmolLM2-135M-Instruct
+if [[ $(cat "$tools/ollama/installed" 2>/dev/null) != "$model" ]]; then
+  rm -rf "$tools/ollama"
+  micromamba create --yes --quiet --prefix "$tools/ollama" --channel conda-forge 'ollama=*=cpu*' huggingface_hub
+  "$tools/ollama/bin/hf" download --quiet "$model" --local-dir "$tools/ollama/weights" \
+    config.json generation_config.json model.safetensors special_tokens_map.json tokenizer.json tokenizer_config.json
+  echo "$model" >"$tools/ollama/installed"
 fi

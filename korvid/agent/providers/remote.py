@@ -19,16 +19,14 @@ from korvid.agent.providers.base import ContextOverflow, Listener, ProviderError
 from korvid.agent.providers.gemini import Gemini
 from korvid.agent.providers.ollama import Ollama
 from korvid.agent.providers.openai import Chat, Responses
-from korvid.agent.providers.wire import Exchange, Transient, encode, failure, understood
+from korvid.agent.providers.wire import LONGEST_REPLY, Exchange, Transient, api_key, encode, failure, understood, worded
 from korvid.config.agent import AgentSettings
 from korvid.nursery.supervise import Backoff
 from korvid.nursery.threads import in_thread
-from korvid.observe.web import SetupError, endpoint, header_safe, http_client, why_unreachable
-from korvid.text.redact import MASK, redact
+from korvid.observe.web import SetupError, endpoint, http_client, why_unreachable
 
 RETRIES = 3
 LONGEST_WAIT = 60
-LONGEST_REPLY = 32 << 20
 
 
 @attrs.frozen
@@ -102,14 +100,13 @@ class Remote:
             try:
                 return await self._attempt(exchange, listen)
             except ProviderError as error:
-                problem = redact(str(error).replace(self._key, MASK) if len(self._key) > 7 else str(error))
-                problem = f"{self._host}: {problem[:500]}"
+                problem = worded(error, self._host, self._key)
                 if not isinstance(error, Transient) or attempt == RETRIES or exchange.text or exchange.thinking:
-                    raise (ContextOverflow if isinstance(error, ContextOverflow) else ProviderError)(problem) from None
+                    raise problem from None
                 wait = backoff.next_delay() if error.seconds is None else error.seconds
             if wait > LONGEST_WAIT:
                 raise ProviderError(f"{problem} (it asks for a wait of {wait:.0f} s)")
-            listen(Retrying(problem, wait))
+            listen(Retrying(str(problem), wait))
             await trio.sleep(wait)
         raise AssertionError
 
@@ -172,19 +169,6 @@ class Remote:
                 f"{error} ({'the key is from' if self._key else 'no key is set in'} {self._key_source})"
             )
         return ProviderError(str(error))
-
-
-def api_key(settings: AgentSettings, usual_variable: str) -> tuple[str, str]:
-    """The key, if there is one, and what to call its source."""
-    variable = settings.api_key_env.removeprefix("$") or usual_variable
-    # Something that does not look like a variable's name may be the key itself.
-    source = variable if re.fullmatch(r"[A-Z][A-Z0-9_]*", variable) else "the variable that agent.api_key_env names"
-    key = os.environ.get(variable, "").strip()
-    if settings.api_key_env and not key:
-        raise ProviderError(f"{settings.provider} needs a key, and {source} is not set")
-    if not header_safe(key):
-        raise ProviderError(f"{source} holds a control character or one that is not ASCII")
-    return key, source
 
 
 def _asked_wait(headers: httpx.Headers, body: str) -> float | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import secrets
 from collections.abc import Iterable, Iterator
@@ -20,8 +21,11 @@ from korvid.agent.providers.base import (
     Usage,
 )
 from korvid.config.agent import AgentSettings
+from korvid.observe.web import header_safe
+from korvid.text.redact import MASK, redact
 
 Json = dict[str, Any]
+LONGEST_REPLY = 32 << 20
 OWN_ID = "korvid_"  # starts the id of a call that came without one
 _OVERFLOW = re.compile(
     r"context.(length|window|size)|prompt (is )?too long|input token count .* exceeds|input length exceeds", re.I
@@ -47,6 +51,25 @@ def failure(error: Any, prefix: str = "") -> ProviderError:
     if _OVERFLOW.search(str(error)):
         return ContextOverflow(message)
     return Transient(message) if _PASSING.search(str(error)) else ProviderError(message)
+
+
+def worded(error: ProviderError, source: str, key: str) -> ProviderError:
+    """For the user: short, with its source, and without the key, which servers like to repeat."""
+    problem = redact(str(error).replace(key, MASK) if len(key) > 7 else str(error))
+    return (ContextOverflow if isinstance(error, ContextOverflow) else ProviderError)(f"{source}: {problem[:500]}")
+
+
+def api_key(settings: AgentSettings, usual_variable: str) -> tuple[str, str]:
+    """The key, if there is one, and what to call its source."""
+    variable = settings.api_key_env.removeprefix("$") or usual_variable
+    # Something that does not look like a variable's name may be the key itself.
+    source = variable if re.fullmatch(r"[A-Z][A-Z0-9_]*", variable) else "the variable that agent.api_key_env names"
+    key = os.environ.get(variable, "").strip()
+    if settings.api_key_env and not key:
+        raise ProviderError(f"{settings.provider} needs a key, and {source} is not set")
+    if not header_safe(key):
+        raise ProviderError(f"{source} holds a control character or one that is not ASCII")
+    return key, source
 
 
 @contextlib.contextmanager
@@ -90,12 +113,28 @@ def by_role(turns: Iterable[tuple[str, list[Json]]], key: str) -> list[Json]:
     return merged
 
 
-class Exchange:
+class Streamed:
+    """Text and thinking, passed on as they come, and kept."""
+
+    listen: Listener
+    text = thinking = ""
+
+    def say(self, text: str | None) -> None:
+        if text:
+            self.text += text
+            self.listen(Text(text))
+
+    def think(self, text: str | None) -> None:
+        if text:
+            self.thinking += text
+            self.listen(Thinking(text))
+
+
+class Exchange(Streamed):
     """One request and its reply."""
 
     def __init__(self, settings: AgentSettings, request: Request, listen: Listener) -> None:
-        self.settings, self.request, self._listen = settings, request, listen
-        self.text = self.thinking = ""
+        self.settings, self.request, self.listen = settings, request, listen
         self.usage: Usage | None = None
         self.ended = self.truncated = False
 
@@ -111,16 +150,6 @@ class Exchange:
     def finish(self) -> tuple[list[ToolCall], Any]:
         """The calls, and the message's native form."""
         raise NotImplementedError
-
-    def say(self, text: str | None) -> None:
-        if text:
-            self.text += text
-            self._listen(Text(text))
-
-    def think(self, text: str | None) -> None:
-        if text:
-            self.thinking += text
-            self._listen(Thinking(text))
 
     def reply(self) -> Reply:
         if not self.ended:
