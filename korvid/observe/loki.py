@@ -49,7 +49,7 @@ class Loki(Backend):
             for stream in reply["data"]["result"]:
                 mask.learn(stream["stream"])
                 pod = stream["stream"].get(settings.label_mappings.pod, "-")
-                values = sorted(reversed(stream["values"]), key=lambda value: int(value[0]))
+                values = sorted(stream["values"][::-1], key=lambda value: int(value[0]))
                 for (at, _, *metadata), line in zip(values, _redacted([value[1] for value in values]), strict=True):
                     for labels in metadata:
                         mask.learn(labels)

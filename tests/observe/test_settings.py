@@ -28,7 +28,8 @@ def test_every_key(read):
         f"""
   prometheus: {{url: {URL}/prometheus, token_env: PROM, timeout_seconds: 2.5, default_window_minutes: 5,
     max_window_minutes: 9, max_series: 7, max_response_bytes: 99, max_concurrency: 1, mask_labels: pod}}
-  loki: {{url: {URL}, token_file: /t, tenant: 007, max_lines: 3, label_mappings: {{workload: job}}, mask_labels: [a, b]}}
+  loki: {{url: {URL}, token_file: /t, tenant: 007, max_lines: 3,
+    label_mappings: {{workload: job}}, mask_labels: [a, b]}}
 """
     )
     assert attrs.astuple(found.prometheus) == (f"{URL}/prometheus", "PROM", "", "", 2.5, 5, 9, 99, 1, ("pod",), 7)
