@@ -41,7 +41,7 @@ class ConnectorError(KorvidError):
 
 
 @attrs.frozen
-class Scope:
+class Subject:
     namespace: str
     workload: str = ""
     pod: str = ""
@@ -49,7 +49,7 @@ class Scope:
     def __attrs_post_init__(self) -> None:
         # An empty matcher would select whatever lacks the label.
         if not self.namespace:
-            raise ConnectorError("config", "a namespace is needed")
+            raise ConnectorError("config", "one namespace is needed")
 
 
 def quoted(text: str) -> str:
@@ -159,7 +159,7 @@ class Backend:
         if token := await in_thread(_token, self._settings):
             mask.token, headers["Authorization"] = token, f"Bearer {token}"
         if self._settings.tenant:
-            headers["X-Scope-OrgID"] = self._settings.tenant
+            headers["X-Subject-OrgID"] = self._settings.tenant
         client = await in_thread(http_client, self._ca_bundle)
         import httpx
 

@@ -6,19 +6,19 @@ from typing import Any
 
 import attrs
 
-from korvid.observe.backend import Answer, Backend, ConnectorError, Scope, quoted, timestamp
+from korvid.observe.backend import Answer, Backend, ConnectorError, Subject, quoted, timestamp
 from korvid.observe.settings import LabelMappings, LokiSettings
 from korvid.text.redact import MASK, redact
 
 _LOKIS_LIMIT = 5000  # by default it refuses to be asked for more
 
 
-def _labels(scope: Scope, mappings: LabelMappings) -> dict[str, str]:
-    return {getattr(mappings, field): value for field, value in attrs.asdict(scope).items() if value}
+def _labels(subject: Subject, mappings: LabelMappings) -> dict[str, str]:
+    return {getattr(mappings, field): value for field, value in attrs.asdict(subject).items() if value}
 
 
-def logql(scope: Scope, mappings: LabelMappings, contains: str = "") -> str:
-    selector = ",".join(f"{label}={quoted(value)}" for label, value in _labels(scope, mappings).items())
+def logql(subject: Subject, mappings: LabelMappings, contains: str = "") -> str:
+    selector = ",".join(f"{label}={quoted(value)}" for label, value in _labels(subject, mappings).items())
     return f"{{{selector}}}" + (f" |= {quoted(contains)}" if contains else "")
 
 
@@ -33,7 +33,7 @@ class Loki(Backend):
     _settings: LokiSettings
 
     async def search(
-        self, scope: Scope, contains: str = "", window_minutes: int | None = None, limit: int | None = None
+        self, subject: Subject, contains: str = "", window_minutes: int | None = None, limit: int | None = None
     ) -> Answer:
         """The newest matching lines of all streams, newest first, so that a reader who cuts the answer keeps those."""
         if limit is not None and limit < 1:
@@ -41,15 +41,15 @@ class Loki(Backend):
         settings, minutes, end = self._settings, self._window(window_minutes), time.time_ns()
         most = min(limit or settings.max_lines, settings.max_lines)
         asked = most if most == _LOKIS_LIMIT else most + 1  # one more than is shown tells whether there are more
-        query = logql(scope, settings.label_mappings, contains)
-        mask = self._mask(_labels(scope, settings.label_mappings))
+        query = logql(subject, settings.label_mappings, contains)
+        mask = self._mask(_labels(subject, settings.label_mappings))
 
         def read(reply: Any) -> Answer:
             entries = []
             for stream in reply["data"]["result"]:
                 mask.learn(stream["stream"])
                 pod = stream["stream"].get(settings.label_mappings.pod, "-")
-                values = sorted(stream["values"][::-1], key=lambda value: int(value[0]))
+                values = stream["values"][::-1]  # oldest first
                 for (at, _, *metadata), line in zip(values, _redacted([value[1] for value in values]), strict=True):
                     for labels in metadata:
                         mask.learn(labels)

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from korvid.errors import did_you_mean
-from korvid.observe.backend import Answer, Backend, ConnectorError, Mask, Scope, literal, quoted
+from korvid.observe.backend import Answer, Backend, ConnectorError, Mask, Subject, literal, quoted
 from korvid.observe.settings import PrometheusSettings
 
 # cAdvisor also reports each pod as a whole, with no container, and its sandbox as POD.
@@ -72,14 +72,14 @@ POD_SUFFIXES = {
 }
 
 
-def promql(signal: str, scope: Scope, span: str, by: str = "pod", pod_suffix: str = ".*") -> str:
+def promql(signal: str, subject: Subject, span: str, by: str = "pod", pod_suffix: str = ".*") -> str:
     if signal not in SIGNALS:
         raise ConnectorError("config", f"the signal must be one of {', '.join(SIGNALS)}{did_you_mean(signal, SIGNALS)}")
-    matchers = [f"namespace={quoted(scope.namespace)}"]
-    if scope.workload:
-        matchers.append(f"pod=~{quoted(f'{literal(scope.workload)}-{pod_suffix}')}")
-    if scope.pod:
-        matchers.append(f"pod={quoted(scope.pod)}")
+    matchers = [f"namespace={quoted(subject.namespace)}"]
+    if subject.workload:
+        matchers.append(f"pod=~{quoted(f'{literal(subject.workload)}-{pod_suffix}')}")
+    if subject.pod:
+        matchers.append(f"pod={quoted(subject.pod)}")
     return Template(SIGNALS[signal].query).substitute(scope=",".join(matchers), span=span, by=by)
 
 
@@ -87,11 +87,11 @@ class Prometheus(Backend):
     name = "prometheus"
     _settings: PrometheusSettings
 
-    async def query(self, signal: str, scope: Scope, window_minutes: int | None = None) -> Answer:
+    async def query(self, signal: str, subject: Subject, window_minutes: int | None = None) -> Answer:
         """A signal over the window, for each pod, highest first."""
-        minutes, most, mask = self._window(window_minutes), self._settings.max_series, self._mask_for(scope)
+        minutes, most, mask = self._window(window_minutes), self._settings.max_series, self._mask_for(subject)
         # One more than is shown tells whether there are more.
-        query, end = f"topk({most + 1}, {promql(signal, scope, f'{minutes}m')})", round(time.time(), 3)
+        query, end = f"topk({most + 1}, {promql(signal, subject, f'{minutes}m')})", round(time.time(), 3)
 
         def read(reply: Any) -> Answer:
             found = []
@@ -112,19 +112,19 @@ class Prometheus(Backend):
         parameters = {"query": query, "time": end, "timeout": self._settings.timeout_seconds}
         return await self._fetch("/api/v1/query", parameters, mask, read)
 
-    async def trend(self, signal: str, scope: Scope, points: int, pod_suffix: str = ".*") -> list[float]:
+    async def trend(self, signal: str, subject: Subject, points: int, pod_suffix: str = ".*") -> list[float]:
         """A signal for the whole scope at even steps through the default window; NaN where nothing was recorded."""
         step, end = max(self._window(None) * 60 // points, 1), int(time.time())
         start = end - step * (points - 1)
         # A rate needs two samples, and scrapes are commonly up to a minute apart.
-        query = promql(signal, scope, f"{max(step, 120)}s", "namespace", pod_suffix)
+        query = promql(signal, subject, f"{max(step, 120)}s", "namespace", pod_suffix)
 
         def read(reply: Any) -> list[float]:
             found = {round(at): float(value) for series in reply["data"]["result"] for at, value in series["values"]}
             return [found.get(start + step * point, math.nan) for point in range(points)]
 
         parameters = {"query": query, "start": start, "end": end, "step": step}
-        return await self._fetch("/api/v1/query_range", parameters, self._mask_for(scope), read)
+        return await self._fetch("/api/v1/query_range", parameters, self._mask_for(subject), read)
 
-    def _mask_for(self, scope: Scope) -> Mask:
-        return self._mask(attrs.asdict(scope), {"pod": scope.workload})
+    def _mask_for(self, subject: Subject) -> Mask:
+        return self._mask(attrs.asdict(subject), {"pod": subject.workload})

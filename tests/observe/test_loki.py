@@ -18,13 +18,13 @@ import trustme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from korvid.observe.backend import ConnectorError, Scope
+from korvid.observe.backend import ConnectorError, Subject
 from korvid.observe.loki import Loki, logql
 from korvid.observe.prometheus import Prometheus
 from korvid.observe.settings import LabelMappings, LokiSettings, PrometheusSettings
 from tests.harness.model import CUT, HANG, ScriptedServer, Step
 
-SHOP = Scope("shop")
+SHOP = Subject("shop")
 TOKEN = "correct-horse-battery"
 
 
@@ -63,7 +63,7 @@ async def failure(step, **given):
 async def test_a_search_is_one_scoped_get_and_streams_are_merged_by_time():
     with ScriptedServer(then=streams(({"p": "a"}, {1: "one", 3: "three"}), ({"p": "b"}, {2: "two"}))) as server:
         backend = loki(server, tenant="team-a", label_mappings=LabelMappings("ns", "p", "job"))
-        text = str(await backend.search(Scope("shop", "web", "web-1"), "a.*b"))
+        text = str(await backend.search(Subject("shop", "web", "web-1"), "a.*b"))
         await backend.search(SHOP)
     first, _ = server.received  # nothing is cached
     query = asked(first)
@@ -78,7 +78,7 @@ async def test_a_search_is_one_scoped_get_and_streams_are_merged_by_time():
 @given(st.text(min_size=1), st.text(min_size=1), st.text(min_size=1))
 def test_each_argument_stays_one_string(namespace, workload, contains):
     string = r'("(?:[^"\\\n]|\\["\\bfnrt]|\\u00[01][0-9a-f])*")'
-    query = logql(Scope(namespace, workload), LabelMappings(), contains)
+    query = logql(Subject(namespace, workload), LabelMappings(), contains)
     found = re.fullmatch(rf"\{{namespace={string},app={string}\}} \|= {string}", query)
     assert [*map(json.loads, found.groups())] == [namespace, workload, contains]
 
@@ -97,7 +97,7 @@ async def test_what_is_out_of_bounds_is_refused_before_anything_is_sent():
             with pytest.raises(ConnectorError, match=r"^\[limit\]"):
                 await loki(server).search(SHOP, **arguments)
         with pytest.raises(ConnectorError, match="namespace"):
-            await loki(server).search(Scope(""))
+            await loki(server).search(Subject(""))
     assert not server.received
 
 
@@ -170,7 +170,7 @@ async def test_credentials_are_scrubbed_from_results_and_a_line_stays_one_line()
 async def test_masked_labels_are_masked_everywhere_in_any_case():
     masks = {"mask_labels": ("customer", "TENANT", "app"), "tenant": "team-a"}
     with ScriptedServer(logged('ACME Ltd of Team-A paid for a"b', Customer="Acme Ltd")) as server:
-        text = str(await loki(server, **masks).search(Scope("shop", 'a"b'), "acme ltd"))
+        text = str(await loki(server, **masks).search(Subject("shop", 'a"b'), "acme ltd"))
     assert 'query: {namespace="shop",app="[redacted]"} |= "[redacted]"' in text
     assert text.endswith("[redacted] of [redacted] paid for [redacted]")
     assert str(await failure(Step([b"no org Team-A"], 403), **masks)).endswith("no org [redacted]")
