@@ -11,13 +11,13 @@ server's process, it starts in `scope.own.tasks`.
 from collections.abc import Awaitable, Callable, Iterable
 
 from korvid.agent.scope import Scope
-from korvid.agent.tools import analysis, reads, recall, screen
+from korvid.agent.tools import analysis, observing, reads, recall, screen
 from korvid.agent.tools.registry import Registry, Tool
 from korvid.errors import explain
 
 Source = Callable[[Scope], Awaitable[Iterable[Tool]]]
 
-SOURCES: tuple[Source, ...] = ()
+SOURCES: tuple[Source, ...] = (observing.connector_tools, observing.connector_warnings)
 
 
 async def open_toolbox(scope: Scope, sources: Iterable[Source] = ()) -> Registry:

@@ -36,6 +36,7 @@ class Cluster:
         self.api = Api(context)
         self.tasks = Supervisor()
         self.discovery = Discovery(self.api, self.tasks)
+        self.parts: dict[type, Any] = {}  # what features share for as long as this context is open
         self._watches: Shared[Query, Reflector] = Shared(
             self.tasks,
             lambda query: Reflector(self.api, Store(query)),
