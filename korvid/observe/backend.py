@@ -159,7 +159,7 @@ class Backend:
         if token := await in_thread(_token, self._settings):
             mask.token, headers["Authorization"] = token, f"Bearer {token}"
         if self._settings.tenant:
-            headers["X-Subject-OrgID"] = self._settings.tenant
+            headers["X-Scope-OrgID"] = self._settings.tenant
         client = await in_thread(http_client, self._ca_bundle)
         import httpx
 
