@@ -11,10 +11,14 @@ from korvid.agent.editor import Editor
 from korvid.agent.events import Answer, Event, Notice, Said, Status, Step
 from korvid.agent.switches import unavailable
 from korvid.agent.transcript import Transcript
+from korvid.changes.change import Change, Outcome
 from korvid.errors import KorvidError, explain
+from korvid.nursery.commands import Origin
 from korvid.nursery.threads import in_thread
+from korvid.workspace.approvals import Approvals, propose
 from korvid.workspace.pane import Pane
 from korvid.workspace.session import Session
+from korvid.workspace.views.resources import ResourceView
 from korvid.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -38,8 +42,13 @@ class Chat:
         self.answer: Answer | None = None  # the latest
         self.doing = ""  # empty between turns
         self.unseen = ""  # how a turn ended while the panel was out of sight
-        self.resumable = self.proposing = False
+        self.resumable = False
         self._turn = trio.CancelScope()
+
+    @property
+    def proposing(self) -> bool:
+        pending = self.session.workspace.part(Approvals).pending
+        return any(job.origin is Origin.AGENT and job.session is self.session for job in pending)
 
     async def load(self) -> "Conversation":
         """The conversation, made on first use. Raises AgentOff."""
@@ -52,7 +61,7 @@ class Chat:
 
             workspace = self.session.workspace
             scope = open_scope(self.session.cluster, workspace.config, workspace.kubeconfig)
-            scope.driver = self.driver
+            scope.driver, scope.propose = self.driver, self._propose
             self.conversation = Conversation(scope, workspace.part(tool_sources))
         return self.conversation
 
@@ -109,6 +118,9 @@ class Chat:
 
         self.session.start(run)
 
+    async def _propose(self, change: Change, asker: str) -> Outcome:
+        return await propose(self.session, change, Origin.AGENT, asker=asker)
+
     def _hear(self, event: Event) -> None:
         match event:
             case Said(text):
@@ -134,8 +146,6 @@ class Chat:
 
 def _screen(pane: Pane) -> str:
     """A few words on what the user is looking at. The model reads the rest itself, as its own identity."""
-    from korvid.workspace.views.resources import ResourceView
-
     view = pane.view
     facts = [f"view {view.title}", *([f"filter {view.filter_text!r}"] if view.filter_text else [])]
     if ref := view.current():

@@ -109,7 +109,8 @@ class Panel(View):
 
     def _rule(self, width: int) -> Line:
         chat = self.chat
-        state = f" ● {chat.doing} " if chat.doing else " Enter continues " * chat.resumable
+        doing = f"approval pending: {key_of(self.workspace, 'review')} shows it" if chat.proposing else chat.doing
+        state = f" ● {doing} " if doing else " Enter continues " * chat.resumable
         return [("dim", "─"), ("warn", state + " more below " * chat.transcript.scrolled), ("dim", "─" * width)]
 
     def keypress(self, key: KeyPress) -> bool:

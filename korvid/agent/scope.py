@@ -1,12 +1,13 @@
 """What tools run against: one context, as the agent may see it."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import attrs
 
 from korvid.agent.evidence import Ledger
 from korvid.agent.switches import AgentOff, why_off
+from korvid.changes.change import Change, Outcome
 from korvid.config.settings import Config, Settings
 from korvid.errors import KorvidError
 from korvid.k8s.cluster import Cluster, escape_field
@@ -25,11 +26,12 @@ class Scope:
     cluster: Cluster  # for reads, as the agent's identity
     own: Cluster  # as the user; only approved changes use it
     settings: Settings
+    kubeconfig: Kubeconfig
     namespaces: tuple[str, ...]  # where a call that names none looks; empty means all
     ledger: Ledger | None = None
     driver: "Driver | None" = None
-    propose: Callable[[Any], Awaitable[Any]] | None = None
-    declined: set[object] = attrs.Factory(set)  # in this turn
+    propose: Callable[[Change, str], Awaitable[Outcome]] | None = None  # takes it to a gate, naming the tool
+    declined: set[str] = attrs.Factory(set)  # in this turn
 
     def namespace(self, given: str) -> str:
         """The one to list in, or empty for all."""
@@ -81,4 +83,4 @@ def open_scope(
         reader = Cluster(reading)
         cluster.tasks.start(reader.run, lambda error: None)  # its children report their own errors
     scope = (context.namespace,) if namespaces is None else namespaces
-    return Scope(reader, cluster, attrs.evolve(settings, agent=agent), scope)
+    return Scope(reader, cluster, attrs.evolve(settings, agent=agent), kubeconfig, scope)

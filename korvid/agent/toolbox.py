@@ -8,10 +8,11 @@ To add tools, add a source: an async function from a scope to tools. What a sour
 server's process, it starts in `scope.own.tasks`.
 """
 
+import shutil
 from collections.abc import Awaitable, Callable, Iterable
 
 from korvid.agent.scope import Scope
-from korvid.agent.tools import analysis, observing, reads, recall, screen
+from korvid.agent.tools import analysis, kubectl, observing, reads, recall, screen, writes
 from korvid.agent.tools.registry import Registry, Tool
 from korvid.errors import explain
 
@@ -23,10 +24,12 @@ SOURCES: tuple[Source, ...] = (observing.connector_tools, observing.connector_wa
 async def open_toolbox(scope: Scope, sources: Iterable[Source] = ()) -> Registry:
     """A source that fails costs only its own tools, and is named in `problems`."""
     registry = Registry(scope)
-    for module in (analysis, reads, screen):
+    for module in (analysis, reads, screen, writes):
         registry.add_module(module)
     if scope.ledger:
         registry.add_module(recall)
+    if shutil.which("kubectl") and scope.kubeconfig.files:
+        registry.add_module(kubectl)
     for source in (*SOURCES, *sources):
         try:
             for found in await source(scope):

@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from types import ModuleType
@@ -12,10 +13,12 @@ import msgspec
 
 from korvid.agent.evidence import Result
 from korvid.agent.scope import Scope
+from korvid.agent.tools.proposing import submit
+from korvid.changes.change import Change
 from korvid.errors import KorvidError, did_you_mean, explain
 from korvid.nursery.threads import in_thread
 from korvid.text.lines import printable
-from korvid.text.redact import redact
+from korvid.text.redact import redact, redact_object
 
 CHARACTERS_PER_TOKEN = 3.5
 _MOST_CHARACTERS = 2_000_000  # of a whole result
@@ -38,7 +41,7 @@ class Tool:
     description: str
     parameters: dict[str, Any]  # a JSON Schema of an object
     gate: Gate
-    run: Callable[[Scope, Mapping[str, Any]], Awaitable[Any]]  # gives text, a Result, or a Change
+    run: Callable[[Scope, Mapping[str, Any]], Awaitable[Any]]  # gives text, JSON data, a Result, or a Change
     aliases: tuple[str, ...] = ()  # other names that models use for it
 
 
@@ -74,6 +77,7 @@ def tool(gate: Gate, *, name: str = "", aliases: Iterable[str] = ()) -> Callable
 
 def _schema(kind: Any) -> dict[str, Any]:
     schema = msgspec.json.schema(kind)
+    # Of a union, only text is advertised; the rest is there for what models send regardless.
     return {"type": "string"} | {key: schema[key] for key in ("type", "enum", "items") if key in schema}
 
 
@@ -110,19 +114,26 @@ class Registry:
             if reason := self._withheld(self._tools[name]):
                 raise ToolError(reason)
             result = await self._tools[name].run(self.scope, arguments)
-            if isinstance(result, str):
-                result = Result(result)
+            if isinstance(result, Change):
+                result = await submit(self.scope, result, name)
+            elif not isinstance(result, Result):
+                result = Result(result if isinstance(result, str) else await in_thread(_as_json, result))
         except Exception as error:
             result = Result(f"ERROR: {explain(error)}", failed=True)
-        assert isinstance(result, Result)
         return attrs.evolve(result, text=await in_thread(_clean, result))
 
     def _withheld(self, offered: Tool) -> str:
         if offered.gate is Gate.SCREEN and not self.scope.driver:
             return "there is no screen"
-        if offered.gate is Gate.WRITE and (self.scope.settings.readonly or not self.scope.propose):
+        if offered.gate in (Gate.WRITE, Gate.MIXED) and not self.scope.propose:
+            return "nothing can be changed from here"
+        if offered.gate is Gate.WRITE and self.scope.settings.readonly:
             return "this context is read-only"
         return ""
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(redact_object(value), ensure_ascii=False, default=str)
 
 
 def _clean(result: Result) -> str:
