@@ -1,7 +1,7 @@
 """Events, with repeats folded. They come from the core group, since the `view` role grants no other."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 import attrs
 
@@ -47,18 +47,21 @@ class Event:
         times = f" (x{self.count} over {age(self.last_seen - self.first_seen)})" if self.count > 1 else ""
         return f"{age(now - self.last_seen)} ago {self.type} {self.reason} {self.object}{times}: {self.message}"
 
-    def plus(self, repeat: "Event") -> "Event":
-        latest = repeat if repeat.last_seen > self.last_seen else self
-        return attrs.evolve(latest, count=self.count + repeat.count, first_seen=min(self.first_seen, repeat.first_seen))
+
+def merged(repeats: Collection[Event]) -> Event:
+    latest = max(repeats, key=lambda event: event.last_seen)
+    if len(repeats) == 1:
+        return latest
+    count, first = sum(event.count for event in repeats), min(event.first_seen for event in repeats)
+    return attrs.evolve(latest, count=count, first_seen=first)
 
 
 def fold(events: Iterable[Event]) -> list[Event]:
     """Repeats as one, newest first."""
-    folded: dict[Hashable, Event] = {}
+    topics = defaultdict(list)
     for event in events:
-        topic = event.topic
-        folded[topic] = folded[topic].plus(event) if topic in folded else event
-    return sorted(folded.values(), key=lambda event: (event.last_seen, event.name), reverse=True)
+        topics[event.topic].append(event)
+    return sorted(map(merged, topics.values()), key=lambda event: (event.last_seen, event.name), reverse=True)
 
 
 class _Listed(EventDetail):

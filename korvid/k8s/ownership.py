@@ -7,17 +7,26 @@ import attrs
 import msgspec
 
 from korvid.errors import KorvidError
+from korvid.k8s.api import JSON
 from korvid.k8s.cluster import Cluster, Manifest
 from korvid.k8s.details import Involved
 from korvid.k8s.errors import NotFound
-from korvid.k8s.resources import CONFIG_MAPS, NODES, SECRETS, SERVICES, Ref, Resource
-from korvid.k8s.rows import Metadata, Owner
+from korvid.k8s.reflector import LIST_SECONDS
+from korvid.k8s.resources import CONFIG_MAPS, CRON_JOBS, NODES, PODS, SECRETS, SERVICES, WORKLOADS, Ref, Resource
+from korvid.k8s.rows import Key, Metadata, Narrow, Owner
+from korvid.k8s.slices import list_slices
 
 CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume", namespaced=False)
 SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
 INGRESSES = Resource("networking.k8s.io", "v1", "ingresses", "Ingress")
 LONGEST_CHAIN = 20
+_RUN_PODS = (*WORKLOADS, CRON_JOBS, PODS)
+# The kinds that can refer to each kind.
+USERS = dict.fromkeys((CONFIG_MAPS, CLAIMS, SERVICE_ACCOUNTS), _RUN_PODS) | {
+    SECRETS: (INGRESSES, SERVICE_ACCOUNTS, *_RUN_PODS)
+}
+_ONLY_METADATA = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,{JSON}"
 
 
 @attrs.frozen
@@ -65,6 +74,52 @@ def ref_to(cluster: Cluster, named: Owner | Involved, namespace: str) -> Ref:
     # Some controllers report events without an apiVersion.
     resource = next((each for each in kinds if each.group == group or not named.api_version), unknown)
     return Ref(resource, namespace if resource.namespaced else "", named.name, named.uid)
+
+
+class _Owned(Narrow):
+    metadata: Metadata = Metadata()
+
+
+class _OwnedList(Narrow):
+    items: list[_Owned] | None = None
+
+
+async def owners_among(cluster: Cluster, kind: Resource, namespace: str = "") -> set[tuple[str, str]]:
+    """The UID of each owner of objects of a kind, with their namespace. Only metadata is asked for."""
+
+    def parse(chunks: Iterator[bytes]) -> Iterator[set[tuple[str, str]]]:
+        for piece in list_slices(chunks, msgspec.json.Decoder(_OwnedList).decode):
+            listed = [item.metadata for item in piece.items or ()]
+            yield {(owner.uid, each.namespace) for each in listed for owner in each.owner_references or ()}
+
+    path, cached = kind.list_path(namespace), {"resourceVersion": "0"}
+    async with cluster.api.stream(path, cached, parse, accept=_ONLY_METADATA, silence=LIST_SECONDS) as stream:
+        return {pair async for pieces in stream for piece in pieces for pair in piece}
+
+
+class _User(_Owned):
+    spec: dict[str, Any] | None = None
+    image_pull_secrets: list[Any] | None = None
+
+
+async def users_among(cluster: Cluster, kind: Resource, used: Ref) -> dict[Key, str]:
+    """The objects of a kind that refer to a ConfigMap, Secret, claim or service account, and how each does."""
+    found: dict[Key, str] = {}
+    decode = msgspec.json.Decoder(_User).decode
+    # A pod does not name the claims that are made for it.
+    sign = (b'"ephemeral"', used.name.encode()) if used.resource == CLAIMS else (used.name.encode(),)
+
+    def take(items: list[msgspec.Raw]) -> None:
+        for text in map(bytes, items):
+            if any(each in text for each in sign):
+                user = decode(text)
+                manifest = {"kind": kind.kind, "metadata": {"name": user.metadata.name}, "spec": user.spec}
+                uses = references(manifest | {"imagePullSecrets": user.image_pull_secrets})
+                if ways := [use.how for use in uses if use.name == used.name and use.resource == used.resource]:
+                    found[user.metadata.namespace, user.metadata.name] = ", ".join(dict.fromkeys(ways))
+
+    await cluster.scan(kind, take, msgspec.Raw, used.namespace, cached=True)
+    return found
 
 
 @attrs.frozen

@@ -66,8 +66,9 @@ class Frame:
             return self._view(node, node.view, width, height)
         across = node.side_by_side
         sizes = _shares(width - len(node.children) + 1 if across else height, node.weights)
-        if min(sizes) < 1:
-            return self._node(self._workspace.pane, x, y, width, height)  # no room for the others
+        if min(sizes) < 1:  # no room for all: the one that holds the focus gets it, and Tab reaches the others
+            shown = self._workspace.layout.towards_focus(node)
+            return self._node(shown, x, y, width, height)
         parts = []
         for child, size in zip(node.children, sizes, strict=True):
             parts.append(self._node(child, x, y, *((size, height) if across else (width, size))))

@@ -1,7 +1,8 @@
 """Which command a key sends in a view."""
 
+import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -15,6 +16,9 @@ _NAMED = (
 _SYNONYMS = {"escape": "esc", "return": "enter", "del": "delete", "pgup": "page up", "pgdn": "page down"}
 # A terminal sends these as other keys.
 _INDISTINCT = {"ctrl h": "backspace", "ctrl i": "tab", "ctrl j": "enter", "ctrl m": "enter", "ctrl [": "esc"}
+_UNSENT = re.compile(r"ctrl (enter|esc|tab|backspace|[^a-z\\\]^_])|shift (enter|esc|space|backspace|.)")
+# Tags that a view has beside those of its kind. Only the two sorts never meet.
+_OF_TABLES, _OF_TEXTS, _OF_BOTH = {"table", "resources", "scalable"}, {"text", "searchable"}, {"object", ""}
 
 
 def key_name(written: str) -> str:
@@ -23,7 +27,7 @@ def key_name(written: str) -> str:
         return "space" if written == " " else written
     modified = re.fullmatch(r"(?i)(ctrl|shift|alt|meta)[-+ ](.+)", written.strip())
     key = modified[2] if modified else written.strip()
-    if len(key) > 1:
+    if len(key) != 1:
         key = re.sub(r"^page[-_]?(?=\w)", "page ", key.lower())
         key = _SYNONYMS.get(key, key)
         if key not in _NAMED:
@@ -34,6 +38,8 @@ def key_name(written: str) -> str:
     name = key.upper() if modifier == "shift" and key.isalpha() and len(key) == 1 else f"{modifier} {key.lower()}"
     if name in _INDISTINCT:
         raise KorvidError(f"terminals send {written} as {_INDISTINCT[name]}")
+    if _UNSENT.fullmatch(name):
+        raise KorvidError(f"terminals do not send {written}; name the character that it types, if any")
     return name
 
 
@@ -49,52 +55,65 @@ class Binding:
     arguments: str = ""
     custom: bool = False
 
+    @property
+    def line(self) -> str:
+        return f"{self.spec.name} {self.arguments}".strip()
+
 
 class Keymap:
     """A binding of the user's wins over a default; then the view's most specific tag wins."""
 
     def __init__(self, table: CommandTable, remapped: Mapping[str, tuple[str, ...]]) -> None:
         self.problems: list[str] = []
-        self._bindings: list[Binding] = []
+        self.all: list[Binding] = []  # the user's first
         replaced = set()
         for line, keys in remapped.items():
-            name, _, arguments = line.partition(" ")
+            name, _, arguments = " ".join(line.removeprefix(":").split()).partition(" ")
             try:
                 spec = table[name]
-                spec.check(spec.parse(arguments))
-                self._bindings += [Binding(key_name(key), spec, arguments, custom=True) for key in keys]
-                replaced.add((spec.name, arguments))
+                spec.check(parsed := spec.parse(arguments))
+                names = dict.fromkeys(map(key_name, keys))
+                self.all += [Binding(key, spec, arguments, custom=True) for key in names]
+                replaced |= {(spec.name, default) for default in spec.keys.values() if spec.parse(default) == parsed}
             except KorvidError as error:
                 self.problems.append(f"keybindings.{line}: {error}")
         for spec in table:
-            self._bindings += [Binding(k, spec, a) for k, a in spec.keys.items() if (spec.name, a) not in replaced]
+            self.all += [Binding(k, spec, a) for k, a in spec.keys.items() if (spec.name, a) not in replaced]
+        self._by_key: dict[str, list[Binding]] = {}
+        for binding in self.all:
+            self._by_key.setdefault(binding.key, []).append(binding)
+        self._by_tags: dict[tuple[str, ...], list[Binding]] = {}
         self.problems += self._clashes()
 
     def lookup(self, key: str, tags: Iterable[str]) -> Binding | None:
-        order = [*tags, ""]
-        ranked = [
-            ((not binding.custom, min(ranks)), binding)
-            for binding in self._bindings
-            if binding.key == key and (ranks := [order.index(tag) for tag in binding.spec.on or [""] if tag in order])
-        ]
-        return min(ranked, key=lambda pair: pair[0])[1] if ranked else None
+        order = (*tags, "")
+        here = [binding for binding in self._by_key.get(key, ()) if rank(binding.spec, order) < len(order)]
+        return min(here, key=lambda binding: (not binding.custom, rank(binding.spec, order)), default=None)
 
     def bindings(self, tags: Iterable[str]) -> list[Binding]:
         """Those that work in a view."""
         tags = tuple(tags)
-        return [binding for binding in self._bindings if self.lookup(binding.key, tags) is binding]
+        if tags not in self._by_tags:
+            self._by_tags[tags] = [binding for binding in self.all if self.lookup(binding.key, tags) is binding]
+        return self._by_tags[tags]
 
-    def _clashes(self) -> list[str]:
-        def overlap(one: Binding, other: Binding) -> bool:
-            here, there = set(one.spec.on), set(other.spec.on)
-            if one.custom and (not here or not there or (here | there) & {"table", "object"}):
-                return True
-            return bool(here & there) or not (here or there)
+    def _clashes(self) -> Iterator[str]:
+        for key, bindings in self._by_key.items():
+            for one, other in itertools.combinations(bindings, 2):
+                here, there = set(one.spec.on or [""]), set(other.spec.on or [""])
+                # A default for one kind of view may cover a more general one: that is by design.
+                if one.line != other.line and (here & there or (one.custom and _may_meet(here, there))):
+                    winner = "the more specific" if other.custom and not here & there else one.line
+                    yield f"keybindings: {key_label(key)} is bound to both {one.line} and {other.line}; {winner} wins"
 
-        return [
-            f"keybindings: {key_label(one.key)} is bound to both {one.spec.name} and {other.spec.name}; "
-            f"{one.spec.name} wins"
-            for place, one in enumerate(self._bindings)
-            for other in self._bindings[place + 1 :]
-            if one.key == other.key and one.spec is not other.spec and overlap(one, other)
-        ]
+
+def rank(spec: Spec, order: Sequence[str]) -> int:
+    """The place of a command's most specific tag among a view's, which end with ""; past the end if it has none."""
+    return min((order.index(tag) for tag in spec.on or [""] if tag in order), default=len(order))
+
+
+def _may_meet(here: set[str], there: set[str]) -> bool:
+    """Whether one view can have a tag of each set."""
+    if (here <= _OF_TABLES and there <= _OF_TEXTS) or (here <= _OF_TEXTS and there <= _OF_TABLES):
+        return False
+    return bool((here | there) & (_OF_TABLES | _OF_TEXTS | _OF_BOTH))

@@ -33,6 +33,13 @@ class Layout:
     def parent(self, node: Pane | Split) -> Split | None:
         return next((split for split, child in self._walk(self.root) if child is node), None)
 
+    def towards_focus(self, split: Split) -> Pane | Split:
+        """The child that holds the focus, else the first."""
+        node: Pane | Split | None = self.focus
+        while node and node not in split.children:
+            node = self.parent(node)
+        return node or split.children[0]
+
     def add(self, pane: Pane, beside: Pane, *, side_by_side: bool) -> None:
         split = self.parent(beside)
         assert split
