@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -24,6 +25,10 @@ _QUIET_SECONDS = 2  # after which the history is taken to be whole, though its l
 _BACKLOG = 256
 _GATHER_SECONDS = 0.02
 _PIECE = 16384  # runtimes store longer lines in pieces, and `tailLines` counts those
+
+
+class _Complaint(ClusterError):
+    """The kubelet answered 200, and then wrote why it cannot read the log."""
 
 
 @attrs.frozen
@@ -89,6 +94,7 @@ class Follower:
         self._restarts_noted = 0 if late else state.restarts - bool(shows_restart)
         self._exit_noted = ""
         self._finished = ""  # the run that has been read to its end
+        self._drained = ""  # the run whose stream the server last ended in good order
         self._boundary = b""  # the last line of the latest run that is known to be over
         self._unfinished: list[bytes] = []
         self._cut = False
@@ -147,9 +153,12 @@ class Follower:
                 with trio.move_on_after(delay):
                     await self._wake.wait()
         await self._pass_on(self._unfinished)
-        if self.problem:
-            await self._note("it could not be read when it left, so its last lines may be missing")
-            self.problem = None
+        if not self._life.cancelled_caught and not self.idle and not self._is_drained(self.state):
+            await self._note("it was not being read when it left, so its last lines may be missing")
+        self.problem = None
+
+    def _is_drained(self, state: Run) -> bool:
+        return self._drained == state.id and not self._cut
 
     async def _try(self, state: Run) -> None:
         try:
@@ -158,14 +167,27 @@ class Follower:
                     await trio.sleep(0.005)
                 await self._read(state)
         except KorvidError as error:
-            # A deleted pod, or one that is being replaced, refuses before its status says so.
-            refused = isinstance(error, ApiError) and error.code in (400, 404)
-            self.problem = None if refused and self.cursor.newest and not self._cut else error
+            # The node forgets a container before its status says so, and for good.
+            forgotten = isinstance(error, _Complaint) or (isinstance(error, ApiError) and error.code in (400, 404))
+            self.problem = None if forgotten and self._is_drained(state) else error
+            if forgotten and not self._may_grow(state):
+                if self.problem:
+                    await self._note(str(error))
+                await self._finish(state)
+
+    def _may_grow(self, state: Run) -> bool:
+        return state.phase == "running" and self._window.follows
+
+    async def _finish(self, state: Run) -> None:
+        await self._pass_on(self._unfinished)
+        self._boundary = self.cursor.newest
+        await self._note_exit(state.previous if self._window.previous else state.exit)
+        self._finished, self._loaded, self.problem = state.id, True, None
 
     async def _read(self, state: Run) -> None:
         window, cursor = self._window, self.cursor
-        over = state.phase != "running" or not window.follows
-        history_end = b"" if self._loaded or over else await self._last_stamp()
+        growing = self._may_grow(state)
+        history_end = await self._last_stamp() if growing and not self._loaded else b""
         missed, cursor.found = self._cut, False
         # The current run is opened first, so that a restart at any moment leaves no run out.
         async with self._open(previous=window.previous, follow=window.follows) as current:
@@ -173,22 +195,20 @@ class Follower:
             self._outlet.changed()
             if not window.previous and (self._wants_previous or cursor.newest):
                 before = cursor.newest
-                with contextlib.suppress(ApiError):  # there is none, or no longer
+                with contextlib.suppress(ApiError, _Complaint):  # there is none, or no longer
                     async with self._open(previous=True, follow=False) as earlier:
-                        await self._take(earlier, final=True, note_gap=False)
-                missed = missed and not cursor.found
+                        await self._pass_on(await self._take(earlier, note_gap=False))
+                self._cut = missed and not cursor.found
                 if state.phase != "waiting" and (cursor.found or cursor.newest != before):
                     self._boundary = cursor.newest
             await self._note_restart(state)
-            complaint = await self._take(current, final=over, note_gap=missed, history_end=history_end)
-        if complaint and not over:
-            raise ClusterError(complaint)
-        self._cut, self._boundary = False, cursor.newest
-        if complaint:
-            await self._note(complaint)
-        if over:
-            await self._note_exit(state.previous if window.previous else state.exit)
-            self._finished = state.id or "none"
+            # Held back until the run is known to be over, since a stream may also end within a line.
+            self._unfinished = (
+                await self._take(current, note_gap=self._cut, history_end=history_end) or self._unfinished
+            )
+        self._cut, self._drained, self._boundary = False, state.id, cursor.newest
+        if not growing:
+            await self._finish(state)
         self._loaded = True
 
     def _open(self, *, previous: bool, follow: bool) -> contextlib.AbstractAsyncContextManager[ThreadStream[bytes]]:
@@ -199,11 +219,11 @@ class Follower:
             "previous": previous,
             "follow": follow,
             "sinceTime": None if since is None else stamp_of(since)[:19].decode() + "Z",
-            "tailLines": None if self.cursor.newest else self._tail,
+            "tailLines": None if self.cursor.newest or self._loaded else self._tail,
         }
         silence = None if follow else 2 * _HEADER_SECONDS
         path = self.source.path("log")
-        return self._api.stream(path, params, iter, timeout=_HEADER_SECONDS, silence=silence, backlog=_BACKLOG)
+        return self._api.stream(path, params, _paced, timeout=_HEADER_SECONDS, silence=silence, backlog=_BACKLOG)
 
     async def _last_stamp(self) -> bytes:
         """Of what is written so far: a stream that follows does not show where the history ends."""
@@ -214,12 +234,13 @@ class Follower:
         self._loaded = seconds_of(stamp) <= (self._window.since or 0)
         return stamp
 
-    async def _take(self, stream: ThreadStream[bytes], *, final: bool, note_gap: bool, history_end: bytes = b"") -> str:
-        """Pass on what is new in a reply. Returns the kubelet's complaint, if it ended with one."""
+    async def _take(self, stream: ThreadStream[bytes], *, note_gap: bool, history_end: bytes = b"") -> list[bytes]:
+        """Pass on what is new in a reply. Returns its last line, if that has no newline."""
         splitter, cursor, history = Splitter(self.cursor.newest or stamp_of(self._api.now())), self.cursor, 0
         until = b"" if self._window.until is None else stamp_of(self._window.until)
+        since = b"" if self._window.since is None else stamp_of(self._window.since)
         cursor.rewind()
-        self._cut = True
+        before, was_cut, self._cut = cursor.newest, self._cut, True
         while True:
             with trio.move_on_after(_QUIET_SECONDS if history_end and not self._loaded else math.inf) as quiet:
                 chunks = await anext(stream, None)
@@ -234,6 +255,8 @@ class Follower:
                 older = [line for line in lines if not history_end or line < history_end + b"!"]
                 history += len(older) + sum(len(line) // _PIECE for line in older)
                 self.clipped = self.clipped or history >= self._tail
+            if lines and lines[0] < since:  # the server rounds it down to a second
+                lines = [line for line in lines if line >= since]
             ended = until and lines and lines[-1] > until
             if new := cursor.unseen([line for line in lines if line < until] if ended else lines):
                 if note_gap and cursor.newest and not cursor.found:
@@ -241,18 +264,17 @@ class Follower:
                 note_gap = False
                 await self._pass_on(new)
             if ended:
-                return ""
+                return []
             if history_end and not self._loaded and cursor.newest >= history_end:
                 self._loaded = True
                 self._outlet.changed()
             if len(chunks) < _BACKLOG // 4:
                 await trio.sleep(_GATHER_SECONDS)  # waking for each line would cost more than all the rest
         last = splitter.unfinished()
-        # The stream of a container that still runs may have ended within a line.
-        self._unfinished = cursor.unseen([line for line in last if not until or line < until])
-        if final:
-            await self._pass_on(self._unfinished)
-        return "" if last else splitter.rest.decode(errors="replace")[:300]
+        if splitter.rest and not last:
+            self._cut = was_cut or cursor.newest != before
+            raise _Complaint(splitter.rest.decode(errors="replace")[:300])
+        return cursor.unseen([line for line in last if since <= line and (not until or line < until)])
 
     async def _pass_on(self, lines: list[bytes]) -> None:
         if not lines:
@@ -285,3 +307,14 @@ class Follower:
             stamp = max(self._boundary, stamp_of(timestamp(end.get("finishedAt"))))
             await self._note(f"exited with code {code} ({end.get('reason') or 'no reason given'})", stamp)
             self._exit_noted = run
+
+
+def _paced(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Having had to wait for a chunk, let more collect in the socket: waking the thread costs more than reading."""
+    asked = time.monotonic()
+    for chunk in chunks:
+        waited = time.monotonic() - asked > 0.0002
+        yield chunk
+        if waited and len(chunk) < _PIECE:
+            time.sleep(_GATHER_SECONDS / 2)
+        asked = time.monotonic()

@@ -14,6 +14,7 @@ from korvid.k8s.units import timestamp
 
 LONGEST_LINE = 1 << 20  # a longer one continues as further lines
 _STAMP = 30  # 2025-01-02T15:04:05.000000000Z; in this one form, stamps sort as times do
+_CROSSING = 32  # how many lines out of order one may be
 _ANY_STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[-+]\d\d:\d\d) ")
 
 
@@ -102,7 +103,7 @@ class Cursor:
     def __init__(self) -> None:
         self.newest = b""
         self.found = False  # some reply since this was last cleared held the last line
-        self._latest: list[bytes] = []  # the last line, and those before it with the same stamp
+        self._latest: list[bytes] = []  # enough of the last lines to hold every copy of the very last
         self._awaited = 0  # how many copies of the last line this reply has yet to repeat
 
     def rewind(self) -> None:
@@ -124,10 +125,9 @@ class Cursor:
         return []
 
     def advance(self, lines: list[bytes]) -> None:
-        stamp = lines[-1][:_STAMP]
-        alike = list(itertools.takewhile(lambda line: line.startswith(stamp), reversed(lines)))[::-1]
-        continued = len(alike) == len(lines) and self._latest and self._latest[-1].startswith(stamp)
-        self._latest = self._latest + alike if continued else alike
+        stamp, latest = lines[-1][:_STAMP], self._latest + lines
+        alike = sum(1 for _ in itertools.takewhile(lambda line: line.startswith(stamp), reversed(latest)))
+        self._latest = latest[-alike - _CROSSING :]
         self.newest = max(self.newest, max(lines)[:_STAMP])
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import math
-import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 
@@ -17,7 +16,7 @@ from korvid.k8s.errors import Forbidden, NotFound
 from korvid.k8s.follower import Follower, Outlet, Run, Window
 from korvid.k8s.logs import LogLine, stamp_of
 from korvid.k8s.pods import containers_of, pod_selector
-from korvid.k8s.resources import CRON_JOBS, NAMESPACES, NODES, PODS, Ref
+from korvid.k8s.resources import CRON_JOBS, JOBS, NAMESPACES, NODES, PODS, Ref
 from korvid.k8s.rows import Key, Narrow, Row
 from korvid.k8s.store import Freshness, Query, Store
 from korvid.nursery.supervise import Signal, plain_errors
@@ -86,12 +85,17 @@ class _Selection:
     query: Query
     container: str = ""
     name: str = ""  # of the one pod that is wanted
-    cron_job: str = ""
+    cron_job: str = ""  # whose jobs' pods are wanted
 
-    def holds(self, row: Row) -> bool:
-        if self.cron_job:
-            return any(re.fullmatch(rf"{re.escape(self.cron_job)}-\d+", owner.name) for owner in row.owners)
-        return self.name in ("", row.name)
+    @property
+    def jobs(self) -> Query:
+        return Query(JOBS, self.query.namespace)
+
+    def holds(self, row: Row, stores: dict[Query, Store]) -> bool:
+        if not self.cron_job:
+            return self.name in ("", row.name)
+        job = stores[self.jobs].rows.get((row.namespace, row.labels["job-name"]))
+        return job is not None and any((each.kind, each.name) == ("CronJob", self.cron_job) for each in job.owners)
 
 
 class _Pod:
@@ -170,7 +174,8 @@ class Tail:
         self._selections = self._selections or [await self._select(target) for target in self._targets]
         self._stores, self._stale = {}, set()
         with contextlib.ExitStack() as watches, plain_errors():
-            for query in dict.fromkeys(selection.query for selection in self._selections):
+            queries = [each.query for each in self._selections] + [s.jobs for s in self._selections if s.cron_job]
+            for query in dict.fromkeys(queries):
                 self._stores[query] = watches.enter_context(self._cluster.watch(query, partial(self._notified, query)))
             while not any(store.complete for store in self._stores.values()) or not all(
                 store.complete or store.error for store in self._stores.values()
@@ -216,13 +221,15 @@ class Tail:
             for follower in self.followers:
                 follower.reopen()
         self._dirty.update(keys)
+        if query.resource == JOBS and keys:  # a job may be heard of after its pods
+            self._dirty.update(*(store.rows for store in self._stores.values()))
         self._wake.fire()
 
     def _wanted(self, key: Key) -> tuple[Row | None, set[str]]:
         """A pod's row if it is selected, and which containers: an empty name stands for all."""
         found, containers = None, set()
         for selection in self._selections:
-            if (row := self._stores[selection.query].rows.get(key)) and selection.holds(row):
+            if (row := self._stores[selection.query].rows.get(key)) and selection.holds(row, self._stores):
                 found = row
                 containers.add(selection.container)
         return found, containers
@@ -276,8 +283,10 @@ class Tail:
         stamps = [stamp_of(self._cluster.api.now()), *(each.cursor.newest for each in pod.followers.values())]
         await self._outlet.note(pod.ref, max(stamps), "left")
         pod.present = False
-        for follower in pod.followers.values():
+        for name, follower in pod.followers.items():
             follower.leave()
+            if name not in pod.running:  # it left while the tail was not running
+                await follower.run()
         for key in [key for key, each in self._pods.items() if not each.present][:-_REMEMBERED]:
             del self._pods[key]
 

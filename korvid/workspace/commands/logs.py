@@ -9,13 +9,14 @@ import attrs
 
 from korvid.errors import KorvidError, did_you_mean
 from korvid.files import state_dir, write_private
-from korvid.k8s.resources import PODS, Ref
+from korvid.k8s.resources import CRON_JOBS, PODS, SERVICES, WORKLOADS, Ref
 from korvid.k8s.selectors import Selector
 from korvid.k8s.tail import Pods, Target
 from korvid.nursery.commands import ANYONE, Words, command
 from korvid.nursery.threads import in_thread
 from korvid.text.lines import paragraph, printable
 from korvid.workspace.address import parse_namespaces
+from korvid.workspace.commands import moving
 from korvid.workspace.dialogs import Choice, Picker, Prompt
 from korvid.workspace.logs.filters import LogFilter
 from korvid.workspace.logs.records import record_of, role_key, text_of
@@ -45,6 +46,7 @@ def _filter_history(workspace: Workspace) -> list[str]:
     origins=ANYONE,
     aliases=["log"],
     hint="logs",
+    hint_on=["containers", "top", *(kind.name for kind in (PODS, SERVICES, CRON_JOBS, *WORKLOADS))],
     targets=True,
     needs="get pods/log",
 )
@@ -137,6 +139,12 @@ def log_range(call: Call, since: str = "", until: str = "") -> None:
         )
 
 
+@command("log-search", keys=["/"], on=["logs"], hint="search")
+def log_search(call: Call) -> None:
+    """Type a search; the lines around each match stay in view."""
+    moving.search.handler(call)
+
+
 @command("log-filter", origins=ANYONE, on=["logs"])
 def log_filter(call: Call, terms: Words = Words("")) -> None:
     """Hide the lines that do not pass: text, !text, level=error, status>=500, pod~web."""
@@ -144,7 +152,7 @@ def log_filter(call: Call, terms: Words = Words("")) -> None:
     view.narrow(LogFilter(terms) if terms.strip() else None, view.only)
 
 
-@command("log-filter-prompt", keys=["&"], on=["logs"], hint="only matching")
+@command("log-filter-prompt", keys=["&"], on=["logs"], hint="filter")
 def log_filter_prompt(call: Call) -> None:
     """Type a filter, and see it applied as you type."""
     view, workspace = _log(call), call.workspace
@@ -235,7 +243,7 @@ def log_pause(call: Call) -> None:
 @command("log-gaps", on=["logs"], origins=ANYONE)
 def log_gaps(call: Call) -> None:
     """List all that is missing from this log, with every pod that is left out."""
-    texts = [text for _, text in _log(call).notices(whole=True)] or ["nothing is missing"]
+    texts = _log(call).missing() or ["nothing is missing"]
     lines = [line for text in texts for line in paragraph(text.replace(", ", ",\n"), 1 << 20)]
     call.pane.show(TextView(call.session, "missing from the log", lines))
 
@@ -270,7 +278,7 @@ async def log_save(call: Call) -> None:
     name = re.sub(r"[^\w.]+", "-", view.title.replace("logs ", ""), flags=re.ASCII)[:80].strip("-.")
     path = state_dir() / "logs" / f"{name}-{datetime.now():%Y%m%d-%H%M%S-%f}.log"
     heading = [f"korvid log, format {_SAVED_FORMAT}: {view.title}, context {call.session.name}"]
-    heading += [text for _, text in view.notices(whole=True)]
+    heading += view.missing()
 
     def write() -> None:
         texts = [*(f"# {printable(text)}" for text in heading), *view.plain(lines, stamps=True), ""]

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterable
 from datetime import datetime
 
 import attrs
@@ -16,6 +17,7 @@ from korvid.workspace.logs.records import Fields, level_named, record_of, role_k
 
 LONGEST_SHOWN = 4000  # characters
 _MOST_SPANS = 400
+_SUFFIX = 5  # the random end of a replica's name
 _MOST_MARKED = 40
 _COLORS = ("cyan", "green", "magenta", "yellow", "bright_blue", "bright_cyan", "bright_green", "bright_magenta")
 _LEVEL_STYLES = {"trace": "dim", "debug": "dim", "info": "ok", "warn": "warn", "error": "error", "fatal": "danger"}
@@ -36,8 +38,50 @@ class Look:
         return not listed("-") and (listed("") or all(name.startswith("-") for name in self.fields))
 
 
-def source_style(source: Ref) -> str:
-    return _COLORS[zlib.crc32(f"{source.name}/{source.container}".encode()) % len(_COLORS)]
+class Labels:
+    """Says whose each line is, in as few words as tell the sources apart."""
+
+    def __init__(self, *, names_pods: bool) -> None:
+        self.names_pods = names_pods
+        self.containers: set[str] = set()
+        self._namespaces: set[str] = set()
+        self._families: set[str] = set()  # the pods' names up to their first hyphen
+        self._longest = 0
+
+    def learn(self, sources: Iterable[Ref]) -> bool:
+        """Returns whether the labels change by it."""
+        before = len(self.containers), len(self._families) > 1, self._longest
+        for source in sources:
+            self.containers.add(source.container)
+            self._namespaces.add(source.namespace)
+            self._families.add(source.name.partition("-")[0])
+            self._longest = max(self._longest, len(source.name))
+        return before != (len(self.containers), len(self._families) > 1, self._longest)
+
+    def prefix(self, source: Ref) -> str:
+        """In full, for plain text."""
+        if not self.names_pods and len(self.containers) < 2:
+            return ""
+        names = [source.namespace * (len(self._namespaces) > 1), source.name, source.container]
+        return f"[{printable('/'.join(filter(None, names)))}] "
+
+    def gutter(self, source: Ref, width: int) -> Line:
+        room, words = max(width // 4, 12), []
+        container = min(max(map(len, self.containers)), room // 2) if len(self.containers) > 1 else 0
+        if self.names_pods:
+            size = min(self._longest, max(room - container, 2 * _SUFFIX))
+            if size < self._longest and len(self._families) == 1:
+                size = _SUFFIX + 1
+            words.append(_shortened(source.name, size))
+        if container:
+            words.append(_shortened(source.container, container))
+        color = _COLORS[zlib.crc32(f"{source.name}/{source.container}".encode()) % len(_COLORS)]
+        return [(color, " ".join(words)), ("dim", " │ ")] if words else []
+
+
+def _shortened(name: str, size: int) -> str:
+    """The middle goes: it is their ends that tell replicas apart."""
+    return name.ljust(size) if len(name) <= size else f"{name[: max(size - _SUFFIX - 1, 0)]}…{name[-_SUFFIX:]}"
 
 
 def clock(seconds: float) -> str:

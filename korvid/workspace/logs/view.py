@@ -1,31 +1,32 @@
 """The log of one container, or of many merged by time."""
 
 import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import trio
 
-from korvid.errors import explain
 from korvid.k8s.logs import LogLine
 from korvid.k8s.resources import PODS, Ref
 from korvid.k8s.tail import Tail, Target
 from korvid.nursery.supervise import Signal
-from korvid.text.lines import Line, paragraph
+from korvid.text.lines import Line, Span, paragraph, printable
 from korvid.text.patterns import Pattern
 from korvid.workspace.keymap import key_label
-from korvid.workspace.logs import render
+from korvid.workspace.logs import render, status
 from korvid.workspace.logs.buffer import Ring, Sieve
 from korvid.workspace.logs.filters import LogFilter
 from korvid.workspace.logs.request import Named, Request
+from korvid.workspace.logs.scroll import Scroll
 from korvid.workspace.session import Session
 from korvid.workspace.view import View
 
-Position = tuple[int, int]  # a place among the shown lines, and a row of that line
 _PAN = 20
 _SLICE_SECONDS = 0.006
-_MERGE_EVERY = 0.02
-_MOST_WAITING = 5000
+_MERGE_EVERY = 0.01
+_FLOOD_FRAME, _FLOOD_PAUSE = 0.5, 0.04
+_MOST_WAITING = 25_000
 _MOST_CACHED = 1000
+_NAMES_SHOWN = 3
 
 
 class LogView(View):
@@ -51,29 +52,27 @@ class LogView(View):
         self.only = ""  # the one container that is shown
         self._window = self.request.window(session.cluster.api.now(), settings.tail)
         self._waiting: list[LogLine] = []
+        self._loaded = False
         self._wake, self._merged = Signal(), trio.Event()
         self._passing: Sieve | None = None
         self._hits: Sieve | None = None
         self._pattern: Pattern | None = None
         self._hit: LogLine | None = None
         self._seeking = False  # a new search has yet to go to its first match
-        self._top: tuple[LogLine, int] | None = None  # None while following
-        self._before_search: tuple[LogLine, int] | None = None
-        self._left = 0
-        self._size = (80, 20)
+        self._scroll = Scroll(lambda: self.shown, self._drawn)
+        self._before_search = self._scroll.top
+        self._left, self._width = 0, 80
         self._rows: dict[int, list[Line]] = {}
-        self._pods: set[tuple[str, str]] = set()
-        self._containers: set[str] = set()
-        self._label_widths = (0, 0)
+        self._labels = render.Labels(names_pods=not ((ref := self.current()) and ref.resource == PODS))
 
     def reopened(self, request: Request) -> "LogView":
         """Another range or run, looked at in the same way."""
         view = LogView(
             self.session, request.targets, previous=request.previous, since=request.since, until=request.until
         )
-        view.look, view.filter = self.look, self.filter
+        view.look = self.look
         view.set_filter(self.filter_text)
-        view.narrow(view.filter, "")
+        view.narrow(self.filter, "")
         return view
 
     # Taking lines in
@@ -88,9 +87,19 @@ class LogView(View):
             while True:
                 self._digest(self.tail)
                 self.changed()
-                await trio.sleep(0.001 if self._sifting or len(self._waiting) >= _MOST_WAITING else _MERGE_EVERY)
+                await trio.sleep(0.001)
                 if not self._sifting:
                     await self._wake.wait()
+                    await self._gather()
+
+    async def _gather(self) -> None:
+        """Nobody can read a flood, and drawing it would cost more than taking it in: wait until it pauses."""
+        await trio.sleep(_MERGE_EVERY)
+        with trio.move_on_after(_FLOOD_FRAME):
+            seen = self._scroll.height // 2
+            while seen < len(self._waiting) < _MOST_WAITING and not self._sifting:
+                seen = len(self._waiting)
+                await trio.sleep(_FLOOD_PAUSE)
 
     async def _resolve(self, target: Target | Named) -> Target:
         if not isinstance(target, Named):
@@ -105,7 +114,7 @@ class LogView(View):
         self._wake.fire()
 
     def _digest(self, tail: Tail) -> None:
-        self.error = tail.error
+        self.error, self._loaded = tail.error, tail.loaded
         self._learn_sources(tail)
         new, self._waiting = sorted(self._waiting), []
         self._merged.set()
@@ -116,28 +125,20 @@ class LogView(View):
             if new:
                 sieve.add(new)
             sieve.work(_SLICE_SECONDS)
-        if self._seeking and self._hits and tail.loaded and not self._hits.untested:
+        if self._seeking and self._hits and self._loaded and not self._hits.untested:
             self._seeking, hits = False, self._hits.lines
             if hits:  # the nearest above where the search began, or else the first below
-                self._top = self._before_search
+                self._scroll.top = self._before_search
                 self._go_to(hits[max(bisect.bisect(hits, self._bottom()) - 1, 0)])
 
     def _learn_sources(self, tail: Tail) -> None:
         followers = tail.followers
-        if not self._containers and len(tail.pods) == 1 < len(followers):
+        if not self._labels.containers and not self._labels.names_pods and len(followers) > 1:
             failing = [each.source.container for each in followers if each.state.failing]
-            if len(failing) == 1 and not self._pattern and isinstance(self.current(), Ref):
+            if len(failing) == 1 and not self._pattern:
                 self.narrow(self.filter, failing[0])
-        self._pods.update((each.source.namespace, each.source.name) for each in followers)
-        self._containers.update(each.source.container for each in followers)
-        ref = self.current()
-        several = not (ref and ref.resource == PODS)
-        widths = (
-            max((len(name) for _, name in self._pods), default=0) if several else 0,
-            max(map(len, self._containers)) if len(self._containers) > 1 else 0,
-        )
-        if widths != self._label_widths:
-            self._label_widths, self._rows = widths, {}
+        if self._labels.learn(each.source for each in followers):
+            self._rows = {}
 
     @property
     def _sifting(self) -> bool:
@@ -145,7 +146,7 @@ class LogView(View):
 
     @property
     def settled(self) -> bool:  # type: ignore[override]
-        return bool(self.tail and self.tail.loaded) and not (self._waiting or self._sifting or self._seeking)
+        return self._loaded and not (self._waiting or self._sifting or self._seeking)
 
     # What is shown
 
@@ -173,9 +174,9 @@ class LogView(View):
     def set_filter(self, text: str) -> None:
         """`/` searches: the lines around a match stay."""
         if not self.filter_text:
-            self._before_search = self._top
+            self._before_search = self._scroll.top
         if not text:
-            self._top = self._before_search
+            self._scroll.top = self._before_search
         self.filter_text, self._pattern = text, Pattern(text) if text else None
         self._search()
 
@@ -203,20 +204,17 @@ class LogView(View):
     # Scrolling
 
     def move(self, lines: int) -> None:
-        if self.shown:
-            place = self._step(self._position(), lines)
-            # Scrolling down to the end follows again.
-            self._top = None if lines > 0 and place >= self._end() else (self.shown[place[0]], place[1])
-            self._before_search = self._top
+        self._scroll.move(lines)
+        self._before_search = self._scroll.top
 
     def page(self, pages: int) -> None:
-        self.move(pages * max(self._size[1] - 1, 1))
+        self.move(pages * max(self._scroll.height - 1, 1))
 
     def jump(self, *, end: bool) -> None:
-        self._top = self._before_search = None if end or not self.shown else (self.shown[0], 0)
+        self._scroll.top = self._before_search = None if end or not self.shown else (self.shown[0], 0)
 
     def toggle_pause(self) -> None:
-        if self._top:
+        if self._scroll.top:
             self.jump(end=True)
         else:
             self.move(0)
@@ -227,80 +225,40 @@ class LogView(View):
 
     def _go_to(self, line: LogLine) -> None:
         self._hit, self._rows = line, {}
-        place = min(bisect.bisect_left(self.shown, line), len(self.shown) - 1)
-        if place >= 0:
-            row = next((y for y, row in enumerate(self._drawn(place)) if any("match" in s for s, _ in row)), 0)
-            top = min(self._step((place, row), -(self._size[1] // 2)), self._end())
-            self._top = self.shown[top[0]], top[1]
-
-    def _position(self) -> Position:
-        """Of the top row. It holds on to a line, since places shift as lines come and go."""
-        if self._top is None:
-            return self._end()
-        place = bisect.bisect_left(self.shown, self._top[0])
-        return min((place, self._top[1]), self._end())
-
-    def _end(self) -> Position:
-        last = len(self.shown) - 1
-        return self._step((last, len(self._drawn(last)) - 1), 1 - self._size[1])
+        marked = (y for y, row in enumerate(self._drawn(line)) if any("match" in style for style, _ in row))
+        self._scroll.centre(line, next(marked, 0))
 
     def _bottom(self) -> LogLine:
-        """The last line on the screen."""
-        lines = self.shown or self.ring.lines
-        return lines[self._step(self._position(), self._size[1] - 1)[0] if self.shown else -1]
-
-    def _step(self, position: Position, rows: int) -> Position:
-        place, row = position[0], position[1] + rows
-        if abs(rows) > _MOST_CACHED:  # too far to count rows
-            return min(max(place + rows, 0), len(self.shown) - 1), 0
-        while row < 0 < place:
-            place -= 1
-            row += len(self._drawn(place))
-        while place < len(self.shown) - 1 and row >= len(self._drawn(place)):
-            row -= len(self._drawn(place))
-            place += 1
-        return place, min(max(row, 0), len(self._drawn(place)) - 1)
+        return (self.shown or self.ring.lines)[self._scroll.last_visible()]
 
     # Drawing
 
     def lines(self, width: int, height: int) -> list[Line]:
-        rows = [row for style, text in self.notices() for row in paragraph(f" {text}", width, style)[:2]][: height // 2]
-        if width != self._size[0] or len(self._rows) > _MOST_CACHED:
-            self._rows = {}
-        self._size = width, max(height - len(rows), 1)
-        if not self.shown:
-            return rows + [row for text in self._why_empty() for row in paragraph(f" {text}", width, "dim")]
-        place, skipped = self._step(self._position(), 0)
-        while len(rows) < height and place < len(self.shown):
-            rows += self._drawn(place)[skipped:]
-            place, skipped = place + 1, 0
-        return rows[:height]
+        if width != self._width or len(self._rows) > _MOST_CACHED:
+            self._width, self._rows = width, {}
+        rows = [row for style, text in self._banners() for row in paragraph(f" {text}", width, style)[:2]][
+            : height // 2
+        ]
+        self._scroll.height = max(height - len(rows), 1)
+        if self.shown:
+            return rows + self._scroll.visible()
+        if not (self.tail and self.settled):
+            return rows
+        reasons = ["no line passes the filter"] if self.ring.lines and self.filter else status.why_empty(self.tail)
+        return rows + [row for text in reasons for row in paragraph(f" {text}", width, "dim")]
 
-    def _drawn(self, place: int) -> list[Line]:
-        line, width = self.shown[place], self._size[0]
+    def _drawn(self, line: LogLine) -> list[Line]:
         if line.number not in self._rows:
-            gutter = self._gutter(line.source, width)
-            here = line is self._hit
-            self._rows[line.number] = render.rows(line, gutter, self.look, width, self._left, self._pattern, here)
+            gutter, here = self._labels.gutter(line.source, self._width), line is self._hit
+            self._rows[line.number] = render.rows(line, gutter, self.look, self._width, self._left, self._pattern, here)
         return self._rows[line.number]
-
-    def _gutter(self, source: Ref, width: int) -> Line:
-        """Names lose their start where room is short: it is their ends that tell replicas apart."""
-        room = max(width // 4, 12)
-        container = min(self._label_widths[1], room // 2 if self._label_widths[0] else room)
-        sizes = min(self._label_widths[0], room - container), container
-        names = zip((source.name, source.container), sizes, strict=True)
-        label = " ".join(
-            name.ljust(size) if len(name) <= size else "…" + name[1 - size :] for name, size in names if size
-        )
-        return [(render.source_style(source), label), ("dim", " │ ")] if label else []
 
     def status(self) -> Line:
         if not (tail := self.tail):
             return [("dim", "loading…")]
-        total = f"{len(self.ring.lines):,} lines"
+        total = f"{len(self.ring.lines):,} line{'s' * (len(self.ring.lines) != 1)}"
         line: Line = [("", f"{len(self.shown):,} of {total}" if self._passing else total)]
-        if self._label_widths[0]:
+        if self._labels.names_pods:
             line.append(("", f"  {len(tail.pods)} pod{'s' * (len(tail.pods) != 1)}"))
         if any(each and each.too_slow for each in (self._pattern, self.filter)):
             line.append(("error", "  that pattern is too slow"))
@@ -309,90 +267,49 @@ class LogView(View):
             place = bisect.bisect_right(hits, self._hit) if self._hit else 0
             found = f"match {place:,} of {len(hits):,}" if place else f"{len(hits):,} matches" if hits else "no match"
             line.append(("warn", "  searching…" if self._seeking else f"  {found}"))
-        followers = tail.followers
-        if tail.watch_problem or any(each.problem for each in followers):
-            state = ("error", "reconnecting")
-        elif not tail.loaded:
-            state = ("dim", "loading…")
-        elif not tail.window.follows:
-            state = ("dim", "ended")
-        elif all(each.idle for each in followers):
-            state = ("warn", "nothing running")
-        else:
-            state = ("ok", "live")
-        return [*line, *([("warn", "  paused")] if self._top else []), (state[0], f"  {state[1]}")]
+        style, state = status.state(tail)
+        return [*line, *([("warn", "  paused")] if self._scroll.top else []), (style, f"  {state}")]
 
-    def notices(self, *, whole: bool = False) -> list[tuple[str, str]]:
-        """Everything that is missing, with its style. `whole`: for all of the buffer, and not for the screen."""
-        if not (tail := self.tail):
+    def missing(self) -> list[str]:
+        if not self.tail:
             return []
-        notices = []
-        followers = tail.followers
-        if problem := tail.watch_problem:
-            notices.append(("error", explain(problem)))
-        elif unread := [each for each in followers if each.problem]:
-            names = _some(f"{each.source.name}/{each.source.container}" for each in unread)
-            notices.append(("error", f"cannot read {names}: {unread[0].problem}"))
-        if left_out := tail.left_out:
-            names = _some((name for _, name in left_out), len(left_out) if whole else 3)
-            notices.append(
-                ("warn", f"{len(left_out):,} left out, past logs.max_pods ({self._settings.max_pods}): {names}")
-            )
-        if self.ring.dropped:
-            notices.append(("warn", f"{self.ring.dropped:,} older lines fell out of the buffer"))
-        at_top = bool(self.shown) and self._position()[0] == 0
-        if (whole or at_top or self._pattern or self.filter) and any(each.clipped for each in followers):
-            more = "since=all" if whole else self._key("log-range", "all")
-            notices.append(
-                ("warn", f"only each container's last {tail.window.tail:,} lines were read; {more} reads all")
-            )
-        if self.only and not whole:
-            failing = any(each.state.failing for each in followers if each.source.container == self.only)
+        return [text for _, text in [*status.unread(self.tail, None), *self._dropped(), *self._earlier("since=all")]]
+
+    def _banners(self) -> list[Span]:
+        if not self.tail:
+            return []
+        banners = status.unread(self.tail, _NAMES_SHOWN) + self._dropped()
+        if self._scroll.at_start or self._pattern or self.filter:
+            banners += self._earlier(self._key("log-range", "all"))
+        if self.only:
+            failing = any(each.state.failing for each in self.tail.followers if each.source.container == self.only)
             key = self._key("log-container", "")
-            notices.append(("warn", f"only {self.only}{', which is failing' * failing}; {key} shows all containers"))
-        if self.filter and not whole:
-            notices.append(("warn", f"filter: {self.filter.text}"))
-        return notices
+            banners.append(("warn", f"only {self.only}{', which is failing' * failing}; {key} shows all containers"))
+        return banners + ([("warn", f"filter: {self.filter.text}")] if self.filter else [])
+
+    def _dropped(self) -> list[Span]:
+        return [("warn", f"{self.ring.dropped:,} older lines fell out of the buffer")] if self.ring.dropped else []
+
+    def _earlier(self, remedy: str) -> list[Span]:
+        if not self.tail or not any(each.clipped for each in self.tail.followers):
+            return []
+        return [("warn", f"only the last {self.tail.window.tail:,} lines of a container were read; {remedy} reads all")]
 
     def _key(self, name: str, arguments: str) -> str:
         bindings = self.session.workspace.keymap.bindings(self.tags)
         keys = (key_label(each.key) for each in bindings if (each.spec.name, each.arguments) == (name, arguments))
         return next(keys, f":{name} {arguments}".strip())
 
-    def _why_empty(self) -> list[str]:
-        if not (self.tail and self.settled):
-            return []
-        if self.ring.lines and self.filter:
-            return ["no line passes the filter"]
-        if not self.tail.pods:
-            return ["no pods" + ("; they are followed as they come" if self.tail.window.follows else "")]
-        waiting = [each for each in self.tail.followers if not each.state.id]
-        states = [
-            f"{each.source.name}/{each.source.container} has not started: {each.state.container.state}"
-            for each in waiting
-        ]
-        return ["no lines" + (" yet" if self.tail.window.follows else ""), *states[:10]]
-
     # As plain text
 
-    def plain(self, lines: Iterable[LogLine], *, stamps: bool) -> Iterable[str]:
-        namespaces = len({namespace for namespace, _ in self._pods}) > 1
-        labelled = any(self._label_widths)
+    def plain(self, lines: Iterable[LogLine], *, stamps: bool) -> Iterator[str]:
         for line in lines:
-            source = line.source
-            label = "/".join(filter(None, [source.namespace * namespaces, source.name, source.container]))
-            stamp = f"{line.stamp.decode(errors='replace')} " if stamps else ""
-            yield f"{stamp}[{label}] {render.plain_text(line)}" if labelled else stamp + render.plain_text(line)
+            stamp = f"{printable(line.stamp.decode(errors='replace'))} " if stamps else ""
+            yield stamp + self._labels.prefix(line.source) + render.plain_text(line)
 
     def export(self) -> list[str]:
         lines = filter(self.filter, self.ring.lines) if self.only else self.shown
-        notices = [f"--- {text}" for _, text in self.notices(whole=True)]
-        return [*notices, *self.plain(lines, stamps=self.look.timestamps)]
+        return list(self.plain(lines, stamps=self.look.timestamps))
 
     def up_to_screen(self) -> list[LogLine]:
-        return self.shown[: bisect.bisect(self.shown, self._bottom())] if self.shown else []
-
-
-def _some(names: Iterable[str], most: int = 3) -> str:
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+        return self.shown[: self._scroll.last_visible() + 1]
