@@ -73,8 +73,7 @@ class Mask:
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = {label.lower() for label in labels}
-        self._values = {MASK}
-        self._pattern: re.Pattern[str] | None = None
+        self._values: dict[str, str] = {}  # each with its case folded
         self.token = ""
 
     def learn(self, labels: Mapping[str, str]) -> None:
@@ -82,15 +81,18 @@ class Mask:
             if name.lower() in self._labels and value and value not in self._values:
                 # As a query or a JSON log line spells it, too.
                 spellings = {value, literal(value), json.dumps(value)[1:-1]}
-                self._values |= spellings | {_quoted(each)[1:-1] for each in spellings}
-                self._pattern = None
+                spellings |= {_quoted(each)[1:-1] for each in spellings}
+                self._values |= {each: each.casefold() for each in spellings}
 
     def __call__(self, text: str) -> str:
         """The text masked, and on one line, so that it cannot pass for a line of korvid's."""
         text = redact(text.replace(self.token, MASK) if self.token else text)
-        if not self._pattern:
-            self._pattern = re.compile("|".join(map(re.escape, sorted(self._values, key=len, reverse=True))), re.I)
-        return _LINE_BREAKS.sub(lambda found: ascii(found[0])[1:-1], self._pattern.sub(MASK, text))
+        folded = text.casefold()
+        # A pattern of all the values would be slow, and few of them are in any one text.
+        if present := [value for value, sought in self._values.items() if sought in folded]:
+            longest_first = sorted([MASK, *present], key=len, reverse=True)
+            text = re.sub("|".join(map(re.escape, longest_first)), MASK, text, flags=re.I)
+        return _LINE_BREAKS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 @attrs.frozen
@@ -113,7 +115,8 @@ class Backend:
         self._address = endpoint(settings.url)
         self._slots = trio.Semaphore(settings.max_concurrency)
 
-    def _window(self, minutes: int | None) -> int:
+    def window(self, minutes: int | None) -> int:
+        """The minutes that a call covers: those asked for, or the default."""
         minutes, longest = (
             self._settings.default_window if minutes is None else minutes,
             self._settings.max_window_minutes,

@@ -38,7 +38,7 @@ class Loki(Backend):
         """The newest matching lines of all streams, newest first, so that a reader who cuts the answer keeps those."""
         if limit is not None and limit < 1:
             raise ConnectorError("limit", "the limit must be at least 1")
-        settings, minutes, end = self._settings, self._window(window_minutes), time.time_ns()
+        settings, minutes, end = self._settings, self.window(window_minutes), time.time_ns()
         most = min(limit or settings.max_lines, settings.max_lines)
         asked = most if most == _LOKIS_LIMIT else most + 1  # one more than is shown tells whether there are more
         query = logql(subject, settings.label_mappings, contains)

@@ -11,6 +11,7 @@ from korvid.errors import did_you_mean
 from korvid.observe.backend import Answer, Backend, ConnectorError, Mask, Subject, literal, quoted
 from korvid.observe.settings import PrometheusSettings
 
+_MEAN = "mean over the whole window, so too low for a pod that is younger"
 # cAdvisor also reports each pod as a whole, with no container, and its sandbox as POD.
 _CONTAINERS = 'container!="",container!="POD"'
 # Client libraries disagree on the status label's name. `or` counts a series once, whichever it has.
@@ -30,12 +31,12 @@ class Signal:
             return "no samples"
         if self.unit == "MiB":
             value /= 1 << 20
-        return f"{value:.{0 if value >= 1000 else 4}{'f' if value >= 1000 else 'g'}} {self.unit}"
+        return f"{value:{'.0f' if value >= 100 else '.3g'}} {self.unit}"
 
 
 SIGNALS = {
     "cpu": Signal(
-        "mean CPU use",
+        f"CPU use, {_MEAN}",
         "cores",
         f"sum by ($by) (rate(container_cpu_usage_seconds_total{{$scope,{_CONTAINERS}}}[$span]))",
     ),
@@ -51,8 +52,10 @@ SIGNALS = {
         "restarts",
         "sum by ($by) (round(increase(kube_pod_container_status_restarts_total{$scope}[$span])))",
     ),
-    "request_rate": Signal("mean HTTP requests", "req/s", "sum by ($by) (rate(http_requests_total{$scope}[$span]))"),
-    "error_rate": Signal("mean HTTP 5xx responses", "req/s", f"sum by ($by) ({_ERRORS})"),
+    "request_rate": Signal(
+        f"HTTP requests, {_MEAN}", "req/s", "sum by ($by) (rate(http_requests_total{$scope}[$span]))"
+    ),
+    "error_rate": Signal(f"HTTP 5xx responses, {_MEAN}", "req/s", f"sum by ($by) ({_ERRORS})"),
     "latency_p95": Signal(
         "95th percentile of HTTP latency",
         "s",
@@ -89,7 +92,7 @@ class Prometheus(Backend):
 
     async def query(self, signal: str, subject: Subject, window_minutes: int | None = None) -> Answer:
         """A signal over the window, for each pod, highest first."""
-        minutes, most, mask = self._window(window_minutes), self._settings.max_series, self._mask_for(subject)
+        minutes, most, mask = self.window(window_minutes), self._settings.max_series, self._mask_for(subject)
         # One more than is shown tells whether there are more.
         query, end = f"topk({most + 1}, {promql(signal, subject, f'{minutes}m')})", round(time.time(), 3)
 
@@ -114,7 +117,7 @@ class Prometheus(Backend):
 
     async def trend(self, signal: str, subject: Subject, points: int, pod_suffix: str = ".*") -> list[float]:
         """A signal for the whole scope at even steps through the default window; NaN where nothing was recorded."""
-        step, end = max(self._window(None) * 60 // points, 1), int(time.time())
+        step, end = max(self.window(None) * 60 // points, 1), int(time.time())
         start = end - step * (points - 1)
         # A rate needs two samples, and scrapes are commonly up to a minute apart.
         query = promql(signal, subject, f"{max(step, 120)}s", "namespace", pod_suffix)

@@ -28,7 +28,7 @@ class Claude(Program):
             self.environment["ANTHROPIC_BASE_URL"] = settings.base_url
         return [
             os.path.abspath(program),
-            *("--output-format", "stream-json", "--input-format", "stream-json"),
+            *("--print", "--output-format", "stream-json", "--input-format", "stream-json"),
             *("--verbose", "--include-partial-messages", "--no-session-persistence"),
             *("--tools=", "--setting-sources=", "--strict-mcp-config", "--permission-mode=dontAsk"),
             *("--mcp-config", encode({"mcpServers": {_SERVER: {"type": "sdk", "name": _SERVER}}})),

@@ -64,3 +64,10 @@ async def test_too_long_a_history_is_refused_and_never_silently_cut(ollama):
     request = Request("s", [User("a word " * 3000), User("why?")])
     with pytest.raises(ContextOverflow):
         await ask("ollama", ollama, request, context_window=4096)
+
+
+def test_a_whole_turn_with_korvids_own_tools(ollama, korvid, write_config):
+    write_config(f"agent: {{provider: ollama, model: m, base_url: '{ollama}'}}")
+    done = korvid("ask", "--demo", "why?")
+    assert "> get_logs" in done.stderr
+    assert "ready" in done.stdout

@@ -3,10 +3,12 @@ import json
 
 import attrs
 import pytest
+import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
 from korvid.agent.providers.base import Assistant, ProviderError, Request, Sent, Text, Thinking, Usage, User
+from korvid.agent.providers.claude import Claude
 from korvid.agent.providers.remote import SERVICES
 from korvid.agent.providers.wire import understood
 from korvid.config.agent import AgentSettings
@@ -255,6 +257,37 @@ def damaged(value, draw):
         value[key] = damaged(value[key], draw)
         return value
     return draw(ANY_JSON)
+
+
+CLAUDE_LINES = [
+    *({"type": "stream_event", "event": event} for event in STREAMS["anthropic"]),
+    {"type": "system", "tools": ["mcp__korvid__get_logs"]},
+    {
+        "type": "control_request",
+        "request": {"subtype": "mcp_message", "message": {"method": "tools/call", "params": {"name": "a"}}},
+    },
+    {"type": "result", "result": "done", "usage": {"input_tokens": 1}},
+]
+
+
+class Unstarted(Claude):
+    usage, truncated, request = None, False, QUESTION
+
+    async def send(self, message, shown=True):
+        pass
+
+
+@given(st.data())
+def test_damaged_output_of_claude_gives_a_message_or_a_provider_error(data):
+    async def feed(program):
+        await program.begin("why?")
+        for line in damaged(CLAUDE_LINES, data.draw):
+            assert isinstance(await program.take(line), Assistant | None)
+
+    program = Unstarted(AgentSettings(), "")
+    program.listen = lambda event: None
+    with contextlib.suppress(ProviderError), understood():
+        trio.run(feed, program)
 
 
 @each_protocol

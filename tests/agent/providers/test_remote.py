@@ -1,3 +1,4 @@
+import contextlib
 import email.utils
 import ssl
 import subprocess
@@ -7,9 +8,13 @@ import time
 import pytest
 import trio
 import trustme
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from korvid.agent.providers import open_provider
 from korvid.agent.providers.base import ContextOverflow, ProviderError, Retrying, Text
+from korvid.agent.providers.remote import base_url
+from korvid.config.agent import AgentSettings
 from korvid.config.settings import Settings
 from tests.agent.providers.talking import QUESTION, ask, connect
 from tests.harness.model import ScriptedModel, Step, hang, refuse, say
@@ -39,7 +44,7 @@ async def test_the_environment_alone_activates_a_provider(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("provider", "given", "path"),
+    ("provider", "pasted", "path"),
     [
         (CHAT, "", "/v1/chat/completions"),
         (CHAT, "/v1/", "/v1/chat/completions"),
@@ -53,9 +58,9 @@ async def test_the_environment_alone_activates_a_provider(monkeypatch):
         ("ollama", "/v1", "/api/chat"),
     ],
 )
-async def test_an_address_as_people_paste_it(provider, given, path):
+async def test_an_address_as_people_paste_it(provider, pasted, path):
     with ScriptedModel() as server, pytest.raises(ProviderError, match="HTTP 400"):
-        await ask(provider, server.url + given)
+        await ask(provider, server.url + pasted)
     assert server.received[0].path == path
 
 
@@ -75,6 +80,21 @@ async def test_the_usual_key_goes_in_its_header_and_nowhere_else(provider, varia
         await ask(provider, server.url, listen=events.append)
     assert server.received[0].headers[header] == value
     assert KEY not in f"{error.value} {events}"
+
+
+@pytest.mark.parametrize(
+    ("host", "url"), [("box", "http://box:11434"), ("box:1", "http://box:1"), ("https://box", "https://box")]
+)
+def test_ollama_host_is_read_as_ollama_reads_it(host, url, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    assert base_url(AgentSettings(provider="ollama")) == url
+
+
+@settings(max_examples=20)
+@given(st.lists(st.sampled_from([b"data:", b"\n", b"\r", b"{}", b"[DONE]", b'{"error":1}']) | st.binary(max_size=3)))
+def test_any_bytes_give_a_reply_or_a_provider_error(pieces):
+    with ScriptedModel(then=Step(pieces)) as server, contextlib.suppress(ProviderError):
+        assert trio.run(ask, CHAT, server.url).message.calls == ()
 
 
 async def test_azures_dated_api_with_an_entra_token(monkeypatch):
