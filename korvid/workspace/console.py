@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 import attrs
 import trio
 
 from korvid.k8s.api import Api
-from korvid.k8s.exec import Program, open_program
 from korvid.k8s.resources import Ref
 from korvid.nursery.supervise import plain_errors
 from korvid.text.lines import printable
 from korvid.workspace.terminal import Terminal, make_raw
+
+if TYPE_CHECKING:
+    from korvid.k8s.exec import Program
 
 ESCAPE, ESCAPE_NAME = b"\x1d", "Ctrl-]"
 _INTERRUPT = b"\x03"
@@ -34,14 +37,14 @@ class Console:
     tty: bool = True
     notes: tuple[str, ...] = ()  # shown first, and never typed
     exit_code: int | None = None  # stays None if the user left
-    _program: Program | None = None
+    connected: bool = False
     _typed: bytearray = attrs.Factory(bytearray)
     _wake: trio.Event = attrs.Factory(trio.Event)
     _scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
 
     @property
-    def connected(self) -> bool:
-        return self._program is not None
+    def ending(self) -> str:
+        return "detached" if self.exit_code is None else f"ended with code {self.exit_code}"
 
     def type(self, data: bytes) -> None:
         if _INTERRUPT in data and not (self.connected and self.stdin and self.tty):
@@ -55,20 +58,22 @@ class Console:
 
     async def run(self, api: Api, size: Callable[[], tuple[int, int]], show: Show) -> None:
         """Until the program ends or the user leaves."""
+        from korvid.k8s.exec import open_program  # brings the WebSocket library
+
         await show("".join(f"{printable(note)}\r\n" for note in self.notes).encode())
         with self._scope, plain_errors():
             async with (
                 open_program(api, self.container, self.command, stdin=self.stdin, tty=self.tty) as program,
                 trio.open_nursery() as nursery,
             ):
-                self._program = program
+                self.connected = True
                 nursery.start_soon(self._send, program, size, show)
                 async for _, data in program:
                     await show(data if self.tty else data.replace(b"\n", b"\r\n"))
                 self.exit_code = program.exit_code
                 nursery.cancel_scope.cancel()
 
-    async def _send(self, program: Program, size: Callable[[], tuple[int, int]], show: Show) -> None:
+    async def _send(self, program: "Program", size: Callable[[], tuple[int, int]], show: Show) -> None:
         told, line = None, bytearray()
         while True:
             if self.tty and size() != told:
@@ -100,8 +105,8 @@ async def _edit_line(line: bytearray, typed: bytes, show: Show) -> bytes:
     return finished
 
 
-async def run_full_screen(terminal: Terminal, api: Api, console: Console) -> None:
-    """The program has the whole terminal, byte for byte, apart from the escape key."""
+async def run_full_screen(terminal: Terminal, api: Api, console: Console, *, pause: bool = False) -> None:
+    """The program has the whole terminal, apart from the escape key. With `pause`, its last output waits for a key."""
     writing = trio.Lock()
 
     def write(data: bytes) -> None:
@@ -142,3 +147,6 @@ async def run_full_screen(terminal: Terminal, api: Api, console: Console) -> Non
                 nursery.start_soon(read_keys)
                 await console.run(api, terminal.size, show)
                 nursery.cancel_scope.cancel()
+        if pause and console.exit_code is not None:
+            await show(f"\r\n{console.ending}; press a key\r\n".encode())
+            await trio.lowlevel.wait_readable(device.input)

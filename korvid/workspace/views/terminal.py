@@ -3,6 +3,7 @@
 import trio
 
 from korvid.errors import KorvidError
+from korvid.k8s.errors import Unreachable
 from korvid.k8s.resources import Ref
 from korvid.nursery.supervise import Signal, plain_errors
 from korvid.text.lines import Line, plain
@@ -24,7 +25,7 @@ class TerminalView(View):
     def __init__(self, session: Session, console: Console) -> None:
         super().__init__(session)
         self.title = console.title
-        self.typing = True
+        self.typing, self.cut_off = True, False
         self._console = console
         self._emulator = session.workspace.terminal.emulator(self._answer)
         self._size = (80, 24)
@@ -44,10 +45,9 @@ class TerminalView(View):
                     while self._backlog:
                         await trio.sleep(0.01)
                     nursery.cancel_scope.cancel()
-            code = self._console.exit_code
-            self._ending = "detached" if code is None else f"ended with code {code}"
+            self._ending = self._console.ending
         except KorvidError as error:
-            self._ending = str(error)
+            self._ending, self.cut_off = str(error), isinstance(error, Unreachable) and self._console.connected
             raise
         finally:
             self.typing = False
