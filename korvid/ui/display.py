@@ -40,6 +40,7 @@ class Display(Terminal):
         self._modes = [1049, 2004, *((1000, 1006) if mouse else ())] if abilities.emulator else []
         self._cooked: list[object] | None = None
         self._cursor_shown = True
+        self._ended_while_lent = False
         self._extra = ""
 
     def size(self) -> tuple[int, int]:
@@ -57,6 +58,7 @@ class Display(Terminal):
         self._changed()
 
     def give_back(self) -> None:
+        self._ended_while_lent = self.lent and self._cooked is None
         cooked, self._cooked = self._cooked, None
         if cooked is None:
             return
@@ -86,6 +88,8 @@ class Display(Terminal):
                     if cooked:  # not what the borrower left
                         termios.tcsetattr(self.device.input, termios.TCSANOW, cooked)  # type: ignore[arg-type]
                     self.take()
+                if self._ended_while_lent:
+                    self.give_back()
 
     def emulator(self, reply: Callable[[bytes], object]) -> Emulator:
         from korvid.ui.emulator import CanvasEmulator

@@ -1,5 +1,7 @@
 """What the tests of shells, forwards and copies share."""
 
+import json
+
 import attrs
 import trio
 
@@ -34,3 +36,19 @@ async def until(condition, seconds=60):
     with trio.fail_after(seconds):
         while not condition():
             await trio.sleep(0.02)
+
+
+def approve(screen):
+    """A y counts only when it stands alone, so it is pressed until it has."""
+    screen.see("Approve: ")
+    title = next(line for line in screen.lines if "Approve: " in line).partition("Approve: ")[2].partition(" ─")[0]
+    while f"Approve: {title}" in screen.text:
+        screen.pump(0.6)
+        if f"Approve: {title}" in screen.text:
+            screen.type("y")
+            screen.pump(0.6)
+
+
+def audited(home):
+    path = home / ".local/state/korvid/audit.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()]

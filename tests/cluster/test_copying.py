@@ -5,8 +5,9 @@ import pytest
 import trio
 
 from korvid.k8s.copy import CopyError, Transfer, download, upload
-from tests.cluster.reaching import cluster_of, main_of, output_of, until
+from tests.cluster.reaching import NO_KUBECTL, approve, audited, cluster_of, main_of, output_of, until
 from tests.harness.kube import pod
+from tests.harness.terminal import DOWN, ENTER, ESC, TAB
 
 
 @pytest.fixture(scope="module")
@@ -93,3 +94,38 @@ async def test_a_cancelled_copy_leaves_both_sides_as_they_were(box, folder):
             assert await output_of(cluster, container, tidied) == "old"
         await interrupted(download, "/sparse", folder / "sparse")
     assert os.listdir(folder) == ["huge"]
+
+
+def test_copying_on_the_screen_asks_before_it_replaces_anything(box, folder, tui, home):
+    (folder / "note").write_text("first")
+    screen = tui("--kubeconfig", box.kubeconfig, size=(80, 24), env=NO_KUBECTL)
+    screen.see("box", "Running")
+    screen.type(":upload", ENTER, str(folder / "note"), TAB, "/", ENTER)
+    screen.see("1 file, 5", "are replaced")
+    assert box("exec", "box", "--", "cat", "/note", check=False) == ""
+    approve(screen)
+    screen.until(lambda: box("exec", "box", "--", "cat", "/note", check=False) == "first")
+    screen.until(lambda: [entry["outcome"] for entry in audited(home)] == ["sending", "done"])
+    screen.see_no("Esc cancel")
+    (folder / "note").write_text("second")
+    for keys, left in (([ENTER], "second"), ([DOWN, ENTER], "first")):
+        screen.type(f":download /note {folder}", ENTER)
+        screen.see("note exists")
+        screen.type(*keys)
+        screen.see_no("note exists")
+        screen.until(lambda left=left: (folder / "note").read_text() == left)
+
+
+def test_a_long_download_shows_progress_and_can_be_hidden_and_cancelled(box, folder, tui):
+    box("exec", "box", "--", "truncate", "-s", "50G", "/endless")
+    screen = tui("--kubeconfig", box.kubeconfig, "--readonly", size=(80, 24), env=NO_KUBECTL)
+    screen.see("box", "Running")
+    screen.type(f":download /endless {folder}", ENTER)
+    screen.see("of 50.0Gi")
+    screen.type(ENTER)
+    screen.see(":copies")
+    screen.type(":copies", ENTER)
+    screen.see("Esc cancel")
+    screen.type(ESC)
+    screen.see("the copy was cancelled")
+    assert os.listdir(folder) == []

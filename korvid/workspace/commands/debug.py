@@ -1,24 +1,25 @@
 """The debug form, and the badge of a pod that is being debugged."""
 
+import contextlib
 from functools import partial
 
-import attrs
+import trio
 
 from korvid.changes import debug as plans
 from korvid.changes.debug import NODE_PROFILES, PROFILES, Debug
 from korvid.changes.gate import Gate
 from korvid.k8s.cluster import Manifest
-from korvid.k8s.details import PodDetail
 from korvid.k8s.pods import containers_of
 from korvid.k8s.resources import NODES, PODS, Ref
-from korvid.k8s.rows import Row
+from korvid.k8s.rows import Key, Row
+from korvid.k8s.store import Store
 from korvid.nursery.commands import command
 from korvid.workspace.approvals import begin
 from korvid.workspace.columns import Column
 from korvid.workspace.dialogs import Field, Form
 from korvid.workspace.inside import default_container, enter_debug
 from korvid.workspace.progress import read_then
-from korvid.workspace.views.resources import Extension
+from korvid.workspace.views.resources import Extension, ResourceView
 from korvid.workspace.workspace import Call, Workspace
 
 PRESETS = {
@@ -34,23 +35,43 @@ _NONE, _FULL_SCREEN, _PANE = "(none)", "full screen", "a pane"
 
 
 class DebugBadge(Extension):
-    """In the status, which every width shows."""
+    """A column that is there only while some pod has a running debug container."""
+
+    def __init__(self, view: ResourceView) -> None:
+        self._view = view
+        self._debugged: set[Key] = set()
 
     def columns(self, columns: list[Column]) -> list[Column]:
-        return [
-            attrs.evolve(column, text=partial(self._text, column)) if column.name == "STATUS" else column
-            for column in columns
-        ]
+        if not self._debugged:
+            return columns
+        place = next((place + 1 for place, column in enumerate(columns) if column.name == "NAME"), 0)
+        badge = Column("DEBUG", lambda row: "debug" * _is_debugged(row), style=lambda _: "mark", priority=1)
+        return [*columns[:place], badge, *columns[place:]]
 
-    @staticmethod
-    def _text(column: Column, row: Row) -> str:
-        debuggers = row.detail.status.ephemeral_container_statuses if isinstance(row.detail, PodDetail) else ()
-        debugged = debuggers and any(each.state.running is not None for each in debuggers)
-        return f"{column.text(row)} [debug]" if debugged else column.text(row)
+    async def run(self) -> None:
+        with contextlib.ExitStack() as subscriptions:
+            self._debugged.clear()
+            for store in self._view.stores:
+                subscriptions.enter_context(store.subscribed(partial(self._note, store)))
+                self._debugged |= {key for key, row in store.rows.items() if _is_debugged(row)}
+            self._view.rebuild_columns()
+            await trio.sleep_forever()
+
+    def _note(self, store: Store, keys: list[Key]) -> None:
+        shown = bool(self._debugged)
+        self._debugged.difference_update(keys)
+        self._debugged.update(key for key in keys if _is_debugged(store.rows.get(key)))
+        if shown != bool(self._debugged):
+            self._view.rebuild_columns()
+
+
+def _is_debugged(row: Row | None) -> bool:
+    debuggers = row.detail.status.ephemeral_container_statuses if row and row.detail else ()
+    return bool(debuggers) and any(each.state.running is not None for each in debuggers)
 
 
 def install(workspace: Workspace) -> None:
-    workspace.hooks.extensions.append(lambda view: DebugBadge() if view.resource == PODS else None)
+    workspace.hooks.extensions.append(lambda view: DebugBadge(view) if view.resource == PODS else None)
 
 
 @command("debug", keys=["D"], on=["pods", "containers", "nodes"], hint="debug", targets=True)
