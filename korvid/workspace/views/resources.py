@@ -190,7 +190,7 @@ class ResourceView(TableView):
 
     async def _catch_up(self) -> None:
         """Take in what shared stores already hold, without holding up keys."""
-        self.update([(key, None) for key in self.index.rows if not any(key in store.rows for store in self.stores)])
+        self.update([(key, None) for key in set(self.index.rows).difference(*(store.rows for store in self.stores))])
         for place, store in enumerate(self.stores):
             keys = list(store.rows)
             self._notified(self.stores, place, [])
