@@ -3,18 +3,19 @@
 All pods have one owner and one ConfigMap, which is the worst case for a tree.
 """
 
+import gc
 import json
 import multiprocessing
 import os
 import random
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
 import trio
 
-from bench.capacity import timed
 from korvid.sim.server import Server
 from korvid.sim.shop import Shop
 from korvid.sim.world import World, stamp
@@ -49,6 +50,18 @@ def named(name):
     return {"namespace": "big", "name": name}
 
 
+async def timed(label, done):
+    """The longest hold is in the loop's own CPU time, so that other work on the machine does not count."""
+    start, cpu, longest, finished = time.perf_counter(), time.process_time(), 0, False
+    while not finished:
+        before = time.thread_time()
+        await trio.sleep(0.001)
+        finished = done()
+        longest = max(longest, time.thread_time() - before)
+    spent = time.perf_counter() - start, time.process_time() - cpu
+    print(f"{label:24}{spent[0] * 1000:6.0f} ms, {spent[1] * 1000:5.0f} ms CPU, longest hold {longest * 1000:3.0f} ms")
+
+
 async def measure(kubeconfig):
     async with desk(kubeconfig=kubeconfig, view="cm big", size=(200, 50)) as ui:
         workspace = ui.workspace
@@ -58,6 +71,8 @@ async def measure(kubeconfig):
             await timed(label, lambda: done(workspace.view))
 
         await ui.settled()
+        gc.set_threshold(50_000, 20, 100)  # as the command line does
+        gc.freeze()
         await step("used by", "used-by")
         await ui.run("back")
         await step("tree: first lines", "tree rs/many", lambda view: len(view.index) > 20)

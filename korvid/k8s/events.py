@@ -86,12 +86,14 @@ async def read_events(
 
 
 class Timeline:
-    """Occurrences by the minute. An event keeps only its first and last time, so repeats are spread evenly between."""
+    """Warnings by the minute. An event keeps only its first and last time, so repeats are spread evenly between."""
 
     def __init__(self) -> None:
         self._steps: dict[int, float] = defaultdict(float)  # by how much the rate changes at each minute
 
     def add(self, event: Event, sign: int = 1) -> None:
+        if event.type != "Warning":
+            return
         first, last = int(event.first_seen // 60), int(event.last_seen // 60)
         rate = sign * event.count / (last - first + 1)
         self._steps[first] += rate

@@ -1,7 +1,7 @@
 """What an object belongs to, and what it refers to."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import attrs
 import msgspec
@@ -16,6 +16,7 @@ from korvid.k8s.resources import CONFIG_MAPS, CRON_JOBS, NODES, PODS, SECRETS, S
 from korvid.k8s.rows import Key, Metadata, Narrow, Owner
 from korvid.k8s.slices import list_slices
 
+T = TypeVar("T")
 CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume", namespaced=False)
 SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
@@ -80,46 +81,51 @@ class _Owned(Narrow):
     metadata: Metadata = Metadata()
 
 
-class _OwnedList(Narrow):
-    items: list[_Owned] | None = None
-
-
-async def owners_among(cluster: Cluster, kind: Resource, namespace: str = "") -> set[tuple[str, str]]:
-    """The UID of each owner of objects of a kind, with their namespace. Only metadata is asked for."""
-
-    def parse(chunks: Iterator[bytes]) -> Iterator[set[tuple[str, str]]]:
-        for piece in list_slices(chunks, msgspec.json.Decoder(_OwnedList).decode):
-            listed = [item.metadata for item in piece.items or ()]
-            yield {(owner.uid, each.namespace) for each in listed for owner in each.owner_references or ()}
-
-    path, cached = kind.list_path(namespace), {"resourceVersion": "0"}
-    async with cluster.api.stream(path, cached, parse, accept=_ONLY_METADATA, silence=LIST_SECONDS) as stream:
-        return {pair async for pieces in stream for piece in pieces for pair in piece}
-
-
 class _User(_Owned):
     spec: dict[str, Any] | None = None
     image_pull_secrets: list[Any] | None = None
 
 
+class _List(Narrow):
+    items: list[msgspec.Raw] | None = None
+
+
+async def _sift(
+    cluster: Cluster, kind: Resource, namespace: str, pick: Callable[[bytes], Iterable[T]], accept: str = JSON
+) -> set[T]:
+    """What `pick` finds in each object's JSON. It runs in the stream's thread, so a long list holds up no key."""
+
+    def parse(chunks: Iterator[bytes]) -> Iterator[set[T]]:
+        for piece in list_slices(chunks, msgspec.json.Decoder(_List).decode):
+            yield {found for item in piece.items or () for found in pick(bytes(item))}
+
+    path, cached = kind.list_path(namespace), {"resourceVersion": "0"}
+    async with cluster.api.stream(path, cached, parse, accept=accept, silence=LIST_SECONDS) as stream:
+        return {found async for pieces in stream for piece in pieces for found in piece}
+
+
+async def owners_among(cluster: Cluster, kind: Resource, namespace: str = "") -> set[tuple[str, str]]:
+    """The UID of each owner of objects of a kind, with their namespace. Only metadata is asked for."""
+
+    def pick(text: bytes) -> list[tuple[str, str]]:
+        metadata = msgspec.json.decode(text, type=_Owned).metadata
+        return [(owner.uid, metadata.namespace) for owner in metadata.owner_references or ()]
+
+    return await _sift(cluster, kind, namespace, pick, _ONLY_METADATA)
+
+
 async def users_among(cluster: Cluster, kind: Resource, used: Ref) -> dict[Key, str]:
     """The objects of a kind that refer to a ConfigMap, Secret, claim or service account, and how each does."""
-    found: dict[Key, str] = {}
-    decode = msgspec.json.Decoder(_User).decode
-    # A pod does not name the claims that are made for it.
-    sign = (b'"ephemeral"', used.name.encode()) if used.resource == CLAIMS else (used.name.encode(),)
 
-    def take(items: list[msgspec.Raw]) -> None:
-        for text in map(bytes, items):
-            if any(each in text for each in sign):
-                user = decode(text)
-                manifest = {"kind": kind.kind, "metadata": {"name": user.metadata.name}, "spec": user.spec}
-                uses = references(manifest | {"imagePullSecrets": user.image_pull_secrets})
-                if ways := [use.how for use in uses if use.name == used.name and use.resource == used.resource]:
-                    found[user.metadata.namespace, user.metadata.name] = ", ".join(dict.fromkeys(ways))
+    def pick(text: bytes) -> Iterator[tuple[Key, str]]:
+        if used.name.encode() in text or b'"ephemeral"' in text:  # a pod does not name the claims made for it
+            user = msgspec.json.decode(text, type=_User)
+            manifest = {"kind": kind.kind, "metadata": {"name": user.metadata.name}, "spec": user.spec}
+            uses = references(manifest | {"imagePullSecrets": user.image_pull_secrets})
+            if ways := [use.how for use in uses if use.name == used.name and use.resource == used.resource]:
+                yield (user.metadata.namespace, user.metadata.name), ", ".join(dict.fromkeys(ways))
 
-    await cluster.scan(kind, take, msgspec.Raw, used.namespace, cached=True)
-    return found
+    return dict(await _sift(cluster, kind, used.namespace, pick))
 
 
 @attrs.frozen

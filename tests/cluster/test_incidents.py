@@ -6,10 +6,13 @@ import psutil
 import pytest
 
 from korvid.app import Options, connect
+from korvid.diagnose.rbac import Action
+from korvid.k8s.api import Api
 from korvid.k8s.events import read_events
 from korvid.k8s.ownership import owner_chain
 from korvid.k8s.resources import PODS, Ref
 from korvid.nursery.commands import command
+from korvid.workspace.rights import Rights
 from tests.harness.kube import deployment, pod
 from tests.harness.panes import desk
 from tests.harness.terminal import ENTER, TAB, ctrl
@@ -187,6 +190,17 @@ async def test_commands_without_the_right_are_dimmed(kube, context, denied):
             assert "wipe" in ui.text
             assert (f"missing permission: delete configmaps (ns: {kube.namespace})" in ui.text) == denied
             assert "missing permission: get" not in ui.text
+
+
+async def test_where_rules_are_incomplete_each_right_is_asked_about(kube, monkeypatch):
+    async def as_with_a_webhook(api, kind, spec, review=Api.review):
+        return {"resourceRules": [], "incomplete": True} if "Rules" in kind else await review(api, kind, spec)
+
+    monkeypatch.setattr(Api, "review", as_with_a_webhook)
+    async with desk(context="viewer", view="configmaps") as ui:
+        rights = ui.workspace.pane.session.part(Rights)
+        denials = [await rights.denial(Action(verb, PODS, namespace=kube.namespace)) for verb in ("get", "delete")]
+    assert denials == ["", f"missing permission: delete pods (ns: {kube.namespace})"]
 
 
 async def test_a_tenant_asks_once_and_is_refused_nothing(kube, api_server, admin_kubeconfig):

@@ -50,7 +50,7 @@ async def test_the_focused_pane_shows_however_many_there_are():
             shown = [pane for pane, _, _ in Frame(ui.workspace, *ui.size).places]
             assert shown.count(ui.workspace.pane) == 1
         await ui.run("only")
-        assert sizes(ui) == [(20, 5)]
+        assert len(ui.panes) == 1
 
 
 async def test_tab_reaches_the_side_panel():

@@ -36,7 +36,7 @@ class EventsView(ResourceView):
     def __init__(self, session: Session, address: Address) -> None:
         super().__init__(session, address)
         self.resource = EVENTS
-        self._events: dict[Key, Event] = {}  # by the Event object's key
+        self._folded: dict[Key, Row] = {}  # the Event objects that the rows account for
         self._topics: dict[Hashable, tuple[Key, dict[Key, Event]]] = {}  # its row's key, and its events
         self._numbers = itertools.count()
         self._backlog = Backlog[Key]()
@@ -78,7 +78,7 @@ class EventsView(ResourceView):
         return [attrs.evolve(query, fields=fields) for query in super().queries(resource)]
 
     async def run(self) -> None:
-        self._backlog.add(self._events)  # some may have gone while it was covered
+        self._backlog.add(self._folded)  # some may have gone while it was covered
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._backlog.run, self._fold)
             await super().run()
@@ -95,24 +95,22 @@ class EventsView(ResourceView):
     def _fold(self, keys: list[Key]) -> None:
         touched: dict[Hashable, None] = {}
         for key in keys:
-            row = self._stored(key)
-            old, new = self._events.pop(key, None), Event.of(*key, row.created, row.detail) if row else None
-            if new:
-                self._events[key] = new
-            if old == new:
+            row, before = self._stored(key), self._folded.get(key)
+            if row is before:
                 continue
-            for event, sign in ((old, -1), (new, 1)):
-                if event is None:
-                    continue
+            if before:
+                event = Event.of(*key, before.created, before.detail)
+                touched[topic := event.topic] = None
+                del self._folded[key], self._topics[topic][1][key]
+                self._timeline.add(event, -1)
+            if row:
+                event = Event.of(*key, row.created, row.detail)
                 touched[topic := event.topic] = None
                 if topic not in self._topics:
-                    self._topics[topic] = (key[0], f"#{next(self._numbers)}"), {}
-                if sign > 0:
-                    self._topics[topic][1][key] = event
-                else:
-                    del self._topics[topic][1][key]
-                if event.type == "Warning":
-                    self._timeline.add(event, sign)
+                    # An Event's message can change, while the row that it began stays for the others.
+                    self._topics[topic] = (key[0], f"#{next(self._numbers)}") if key in self.index.rows else key, {}
+                self._folded[key], self._topics[topic][1][key] = row, event
+                self._timeline.add(event)
         super().update([self._row_of(topic) for topic in touched])
         if touched or (keys and not self._backlog):
             self.changed()
@@ -123,7 +121,7 @@ class EventsView(ResourceView):
             del self._topics[topic]
             return key, None
         event = merged(events.values())
-        latest = self._stored((event.namespace, event.name)) or Row(*key)
+        latest = self._folded[event.namespace, event.name]
         return key, msgspec.structs.replace(latest, name=key[1], detail=event)
 
     def rebuild_columns(self) -> None:
