@@ -151,11 +151,13 @@ class Palette(Picker):
 def _distance(text: str, spec: Spec) -> int:
     """By name first, then by the words of its help, then with letters left out or mistyped."""
     names, words = (spec.name, *spec.aliases), text.split()
+    described = all(word in f"{spec.name} {spec.help}".lower() for word in words)
     tests = (
         lambda: text in ("", *names),
         lambda: spec.name.startswith(text),
         lambda: all(word in " ".join(names) for word in words),
-        lambda: all(word in f"{spec.name} {spec.help}".lower() for word in words),
+        lambda: described and any(word in spec.name for word in words),
+        lambda: described,
         lambda: fuzzy_matches("".join(words), spec.name),
         lambda: difflib.get_close_matches(text, names, cutoff=0.72),
     )
@@ -172,7 +174,7 @@ def keys_page(workspace: Workspace) -> str:
         "# Keys and commands",
         "",
         "Every command can be typed after `:`. `?` lists those of the current view, and `Ctrl-P` searches them.",
-        "[Remapping](incidents.md#remapping-keys) changes any key.",
+        "[Remapping](incidents.md#remapping-keys) changes any key. `Ctrl-Z` returns to the shell until `fg`.",
         "`python -m tests.test_keys_page` writes this page from the command table.",
     ]
     listed = sorted(entries(workspace.commands, Keymap(workspace.commands, {}).all), key=lambda entry: entry.topic)
