@@ -1,12 +1,15 @@
 """A person at a program in a container, and the full-screen form of that."""
 
+import contextlib
 import os
+import secrets
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import attrs
 import trio
 
+from korvid.errors import KorvidError
 from korvid.k8s.api import Api
 from korvid.k8s.resources import Ref
 from korvid.nursery.supervise import plain_errors
@@ -19,13 +22,13 @@ if TYPE_CHECKING:
 ESCAPE, ESCAPE_NAME = b"\x1d", "Ctrl-]"
 _INTERRUPT = b"\x03"
 _SIZE_SECONDS = 0.1  # polled, since an embedding program need not pass on SIGWINCH
-_SHELL = '[ -z "$1" ] || export TERM="$1"; command -v bash >/dev/null && exec bash; exec sh'
+_HANG_UP_SECONDS = 2
+_SHELL = (
+    '[ -z "$2" ] || export TERM="$2"; export KORVID_SHELL="$1-$$-"; command -v bash >/dev/null && exec bash; exec sh'
+)
+# Only the shell itself has its own process id in the mark; what it started has the shell's.
+_HANG_UP = 'cd /proc; for p in [0-9]*; do grep -qs "KORVID_SHELL=$1-$p-" $p/environ && kill -HUP $p; done'
 Show = Callable[[bytes], Awaitable[object]]
-
-
-def shell_command(term: str) -> tuple[str, ...]:
-    """bash, else sh. With no `term`, the runtime's xterm stays, which every image has a description of."""
-    return "sh", "-c", _SHELL, "sh", term
 
 
 @attrs.define
@@ -38,13 +41,26 @@ class Console:
     notes: tuple[str, ...] = ()  # shown first, and never typed
     exit_code: int | None = None  # stays None if the user left
     connected: bool = False
+    _mark: str = ""
     _typed: bytearray = attrs.Factory(bytearray)
     _wake: trio.Event = attrs.Factory(trio.Event)
     _scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
 
+    @classmethod
+    def shell(cls, container: Ref, term: str) -> "Console":
+        """bash, else sh. With no `term`, the runtime's xterm stays, which every image has a description of."""
+        mark, title = secrets.token_hex(4), f"shell in {container} ({container.container})"
+        return cls(container, title, ("sh", "-c", _SHELL, "sh", mark, term), mark=mark)
+
     @property
     def ending(self) -> str:
-        return "detached" if self.exit_code is None else f"ended with code {self.exit_code}"
+        return (
+            f"ended with code {self.exit_code}"
+            if self.exit_code is not None
+            else "closed"
+            if self._mark
+            else "detached"
+        )
 
     def type(self, data: bytes) -> None:
         if _INTERRUPT in data and not (self.connected and self.stdin and self.tty):
@@ -72,6 +88,15 @@ class Console:
                     await show(data if self.tty else data.replace(b"\n", b"\r\n"))
                 self.exit_code = program.exit_code
                 nursery.cancel_scope.cancel()
+
+    async def hang_up(self, api: Api) -> None:
+        """End a shell that was left. The runtime would keep it, and what it runs, for as long as the container."""
+        from korvid.k8s.exec import open_program
+
+        if self._mark and self.connected and self.exit_code is None:
+            with trio.move_on_after(_HANG_UP_SECONDS, shield=True), contextlib.suppress(KorvidError):
+                async with open_program(api, self.container, ("sh", "-c", _HANG_UP, "sh", self._mark)) as program:
+                    await anext(program, None)
 
     async def _send(self, program: "Program", size: Callable[[], tuple[int, int]], show: Show) -> None:
         told, line = None, bytearray()

@@ -85,7 +85,7 @@ def test_the_container_is_the_annotated_or_the_picked_one(at, name, picks):
     screen.type("echo in-$WHO", ENTER)
     screen.see("in-second")
     screen.type(LEAVE, "q")
-    screen.see("detached", "live")
+    screen.see("closed", "live")
 
 
 def test_an_image_with_no_shell_offers_debugging(at):
@@ -165,6 +165,9 @@ def test_a_terminal_in_a_pane_scrolls_resizes_and_survives_a_flood(at):
 
 
 def test_a_terminal_outlives_a_view_on_top_and_ends_with_its_pane(at, pods):
+    def processes():
+        return pods("exec", "two", "-c", "main", "--", "ps")
+
     screen = at("two")
     screen.type(":terminal main", ENTER)
     screen.see("/ #")
@@ -172,6 +175,9 @@ def test_a_terminal_outlives_a_view_on_top_and_ends_with_its_pane(at, pods):
     screen.see("services(")
     screen.type(ESC, ENTER, "echo kept-$KEPT", ENTER)
     screen.see("kept-yes")
+    screen.type("(trap '' HUP; exec sleep 777) & sleep 888", ENTER)
+    screen.until(lambda: {"777", "888"} <= set(processes().split()))
     screen.type(LEAVE, ctrl("x"))
-    screen.see("detached")
-    screen.until(lambda: not re.search(r" sh$", pods("exec", "two", "-c", "main", "--", "ps"), re.MULTILINE), 20)
+    screen.see("closed")
+    screen.until(lambda: not re.search(r" (sh|sleep 888)$", processes(), re.MULTILINE))
+    assert "sleep 777" in processes()

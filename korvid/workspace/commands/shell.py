@@ -8,7 +8,7 @@ from korvid.k8s.resources import Ref
 from korvid.nursery.commands import command
 from korvid.workspace.approvals import permit
 from korvid.workspace.commands.debug import open_form
-from korvid.workspace.console import Console, shell_command
+from korvid.workspace.console import Console
 from korvid.workspace.inside import sit_at, with_container
 from korvid.workspace.workspace import Call
 
@@ -50,10 +50,9 @@ def _open_shell(call: Call, container: str, in_pane: bool) -> None:
     async def run(ref: Ref) -> None:
         from korvid.k8s.exec import NoProgram
 
-        argv = shell_command("" if in_pane else call.workspace.terminal.hardware_type)
-        console = Console(ref, f"shell in {ref} ({ref.container})", argv)
+        console = Console.shell(ref, "" if in_pane else call.workspace.terminal.hardware_type)
         try:
-            await _sit(call, console, ["exec", "-it", ref.name, "-c", ref.container, "--", *argv], in_pane)
+            await _sit(call, console, ["exec", "-it", ref.name, "-c", ref.container, "--", *console.command], in_pane)
         except NoProgram:
             open_form(call, ref, in_pane, f"Container {ref.container} has no shell. A debug container brings its own.")
 
@@ -63,4 +62,8 @@ def _open_shell(call: Call, container: str, in_pane: bool) -> None:
 async def _sit(call: Call, console: Console, words: list[str], in_pane: bool) -> None:
     session, ref = call.session, console.container
     await permit(session, console.title, ref, kubectl(session.cluster, ref.namespace, *words), call.origin)
-    await sit_at(session, console, in_pane=in_pane)
+    with session.hold():
+        try:
+            await sit_at(session, console, in_pane=in_pane)
+        finally:
+            await console.hang_up(session.cluster.api)
