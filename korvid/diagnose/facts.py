@@ -5,10 +5,11 @@ from typing import Any
 
 import attrs
 
-from korvid.diagnose.report import Evidence
+from korvid.diagnose.report import Evidence, Finding, Severity
 from korvid.diagnose.shapes import OWNERS, Condition, shape_of
 from korvid.k8s.cluster import Manifest, events_about
 from korvid.k8s.details import EventDetail
+from korvid.k8s.errors import NotFound
 from korvid.k8s.resources import NAMESPACES, Ref, Resource
 from korvid.k8s.rows import Key, Row
 from korvid.k8s.store import Query
@@ -38,6 +39,11 @@ def ref_of(resource: Resource, row: Row) -> Ref:
 def identity(ref: Ref) -> tuple[str, str, str]:
     """What two references to one object share, whatever their version, UID or container."""
     return ref.resource.name, ref.namespace, ref.name
+
+
+def link(ref: Ref, blames: Ref) -> Finding:
+    """Says only that an object is affected by whatever is wrong with another."""
+    return Finding(Severity.INFO, ref, "", "", blames=blames)
 
 
 def field(ref: Ref, path: str, value: object) -> Evidence:
@@ -75,8 +81,10 @@ class Facts:
         self.custom_kinds: list[Resource] = []
         self.known: dict[Want, Any] = {}  # a list as rows by key; an error where a read failed
         self.asked: dict[Want, bool] = {}  # to whether a refusal is worth telling
+        self.faults: list[str] = []  # rules that could not finish
         self._by_namespace: dict[Query, dict[str, list[Row]]] = {}
         self._by_label: dict[tuple[Resource, str], dict[tuple[str, str], list[Row]]] = {}
+        self._by_owner: dict[tuple[Resource, str], dict[str, list[Row]]] = {}
 
     def covers(self, namespace: str) -> bool:
         return not self.namespaces or namespace in self.namespaces
@@ -123,6 +131,16 @@ class Facts:
         fewest = min((index.get(pair, []) for pair in labels.items()), key=len)
         return [row for row in fewest if labels.items() <= row.labels.items()]
 
+    def owned(self, resource: Resource, owner: Ref) -> list[Row]:
+        if (rows := self.rows(resource, owner.namespace)) is None:
+            return []
+        if (index := self._by_owner.get((resource, owner.namespace))) is None:
+            index = self._by_owner[resource, owner.namespace] = {}
+            for row in rows:
+                for each in row.owners:
+                    index.setdefault(each.uid, []).append(row)
+        return index.get(owner.uid, [])
+
     def row(self, resource: Resource, namespace: str, name: str) -> Row | None:
         return (self.table(resource, namespace) or {}).get((namespace, name))
 
@@ -134,6 +152,11 @@ class Facts:
     def whole(self, ref: Ref, version: str = "") -> Manifest | None:
         manifest: Manifest | None = self.ask(Read("object", ref, version))
         return manifest
+
+    def unreadable(self, ref: Ref, version: str = "") -> bool:
+        """Whether reading it failed, other than by its having gone."""
+        answer = self.known.get(Read("object", ref, version))
+        return isinstance(answer, Exception) and not isinstance(answer, NotFound)
 
     def namespace_read(self, name: str) -> Read:
         return Read("object", Ref(NAMESPACES, "", name))

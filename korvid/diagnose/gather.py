@@ -100,7 +100,7 @@ class Gatherer:
         return rows
 
     def unread(self, facts: Facts) -> tuple[str, ...]:
-        gaps = list(self._discovery_gaps)
+        gaps = [*self._discovery_gaps, *facts.faults]
         for want, needed in facts.asked.items():
             error = facts.known.get(want, KorvidError("the references go too deep"))
             if isinstance(error, Forbidden):

@@ -81,6 +81,7 @@ class Finding:
     affected: tuple[Ref, ...] = ()
     remedy: Remedy | None = None
     blames: Ref | None = None  # if that object has a finding too, this one is only a symptom of it
+    vague: bool = False  # any other finding about the same object says more
 
     def name(self, ref: Ref) -> str:
         """An object's name, with its namespace where that is not the finding's."""

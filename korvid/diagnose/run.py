@@ -52,4 +52,4 @@ async def examine(gatherer: Gatherer, namespaces: Sequence[str], ref: Ref | None
         isinstance(want, Query) and isinstance(answer, Exception) and not isinstance(answer, Forbidden)
         for want, answer in facts.known.items()
     )
-    return Report(findings, (*absent, *gatherer.unread(facts)), blind=bool(errors or absent or failed))
+    return Report(findings, (*absent, *gatherer.unread(facts)), blind=bool(errors or absent or failed or facts.faults))

@@ -187,10 +187,18 @@ class Batch(Narrow):
     spec: Scale = Scale()
     status: Progress = Progress()
 
+    @property
+    def wanted(self) -> int:
+        scheduled = self.status.desired_number_scheduled
+        return self.spec.replicas if scheduled is None else scheduled
 
-class Workload(Narrow):
+    @property
+    def ready(self) -> int:
+        return self.status.ready_replicas or self.status.number_ready
+
+
+class Workload(Batch):
     spec: TemplatedScale = msgspec.field(default_factory=TemplatedScale)
-    status: Progress = Progress()
 
 
 class NodeStatus(Narrow):
