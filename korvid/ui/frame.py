@@ -3,7 +3,7 @@
 import itertools
 from functools import partial
 
-import urwid
+from urwid.canvas import Canvas, CanvasCombine, CanvasJoin, CanvasOverlay, CompositeCanvas, TextCanvas
 
 from korvid.text.lines import Line, cut_line, fit_line, line_width
 from korvid.ui import chrome
@@ -17,7 +17,7 @@ Caret = tuple[int, int] | None
 PANEL_BESIDE_FROM = 110  # columns; on a narrower screen a focused panel has it all
 
 
-def canvas_of(lines: list[Line], width: int, height: int, caret: Caret = None) -> urwid.TextCanvas:
+def canvas_of(lines: list[Line], width: int, height: int, caret: Caret = None) -> TextCanvas:
     """The one way in to the screen: whatever the text holds, only printable characters pass."""
     texts, styles = [], []
     for line in [*lines[:height], *([] for _ in range(height - len(lines)))]:
@@ -26,7 +26,7 @@ def canvas_of(lines: list[Line], width: int, height: int, caret: Caret = None) -
         texts.append(b"".join(text for _, text in runs) + b" " * (width - line_width(kept)))
         styles.append([(style, len(text)) for style, text in runs])
     inside = caret if caret and 0 <= caret[0] < width and 0 <= caret[1] < height else None
-    return urwid.TextCanvas(texts, styles, cursor=inside, maxcol=width, check_width=False)  # type: ignore[arg-type]
+    return TextCanvas(texts, styles, cursor=inside, maxcol=width, check_width=False)  # type: ignore[arg-type]
 
 
 class Frame:
@@ -48,9 +48,9 @@ class Frame:
             self._with_dialog(self._body(width, body, len(top)), width, body),
             canvas_of(bottom, width, len(bottom), caret) if bottom else None,
         ]
-        self.canvas = urwid.CanvasCombine([(part, None, False) for part in parts if part])
+        self.canvas = CanvasCombine([(part, None, False) for part in parts if part])
 
-    def _body(self, width: int, height: int, y: int) -> urwid.Canvas:
+    def _body(self, width: int, height: int, y: int) -> Canvas:
         workspace = self._workspace
         panel, panes = workspace.panel, partial(self._node, workspace.layout.visible, 0, y)
         if panel and width >= PANEL_BESIDE_FROM:
@@ -60,7 +60,7 @@ class Frame:
             return self._view(None, panel, width, height)
         return panes(width, height)
 
-    def _node(self, node: Pane | Split, x: int, y: int, width: int, height: int) -> urwid.Canvas:
+    def _node(self, node: Pane | Split, x: int, y: int, width: int, height: int) -> Canvas:
         if isinstance(node, Pane):
             self.places.append((node, range(x, x + width), range(y, y + height)))
             return self._view(node, node.view, width, height)
@@ -73,9 +73,9 @@ class Frame:
         for child, size in zip(node.children, sizes, strict=True):
             parts.append(self._node(child, x, y, *((size, height) if across else (width, size))))
             x, y = (x + size + 1, y) if across else (x, y + size)
-        return _side_by_side(parts, height) if across else urwid.CanvasCombine([(part, None, False) for part in parts])
+        return _side_by_side(parts, height) if across else CanvasCombine([(part, None, False) for part in parts])
 
-    def _view(self, pane: Pane | None, view: View, width: int, height: int) -> urwid.Canvas:
+    def _view(self, pane: Pane | None, view: View, width: int, height: int) -> Canvas:
         workspace = self._workspace
         try:
             lines = chrome.error_card(view.error, width) if view.error else view.lines(width, max(height - 1, 1))
@@ -85,7 +85,7 @@ class Frame:
         caret = view.caret if view is workspace.view and not self.dialog else None
         return canvas_of([title, *lines], width, height, caret and (caret[0], caret[1] + 1))
 
-    def _with_dialog(self, body: urwid.Canvas, width: int, height: int) -> urwid.Canvas:
+    def _with_dialog(self, body: Canvas, width: int, height: int) -> Canvas:
         dialog = self.dialog
         if dialog is None or isinstance(dialog, Prompt):
             return body
@@ -93,12 +93,10 @@ class Frame:
             self.dialog = None  # not painted, so nothing in it can be approved
             return canvas_of([[("warn", "too small")]], width, height)
         box = _boxed(dialog, min(dialog.width + 4, width), height)
-        return urwid.CanvasOverlay(
-            urwid.CompositeCanvas(box), body, (width - box.cols()) // 2, (height - box.rows()) // 3
-        )
+        return CanvasOverlay(CompositeCanvas(box), body, (width - box.cols()) // 2, (height - box.rows()) // 3)
 
 
-def _boxed(dialog: Dialog, width: int, height: int) -> urwid.Canvas:
+def _boxed(dialog: Dialog, width: int, height: int) -> Canvas:
     style, inner = dialog.style, width - 4
     lines = dialog.lines(inner, height - 2)[: height - 2]
     title = cut_line([(f"{style} bold", f" {dialog.title} ")], 0, inner)
@@ -110,11 +108,11 @@ def _boxed(dialog: Dialog, width: int, height: int) -> urwid.Canvas:
     return canvas_of(rows, width, len(rows), dialog.caret and (dialog.caret[0] + 2, dialog.caret[1] + 1))
 
 
-def _side_by_side(parts: list[urwid.Canvas], height: int) -> urwid.Canvas:
+def _side_by_side(parts: list[Canvas], height: int) -> Canvas:
     joined = [parts[0]]
     for part in parts[1:]:
         joined += [canvas_of([[("dim", "│")]] * height, 1, height), part]
-    return urwid.CanvasJoin([(part, None, False, part.cols()) for part in joined])
+    return CanvasJoin([(part, None, False, part.cols()) for part in joined])
 
 
 def _shares(total: int, weights: list[float]) -> list[int]:
