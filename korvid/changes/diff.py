@@ -24,7 +24,7 @@ def diff_lines(before: Manifest, after: Manifest) -> list[Line]:
         return list(_marked("+", _written(after)))
     lines: list[Line] = []
     for path, old, new in differences(before, after):
-        lines.append([("name", path)])
+        lines.append([("name", path[:_ROW])])
         if isinstance(old, str) and isinstance(new, str) and ("\n" in old + new or len(old) > _ROW):
             lines += _text_diff(old, new)
         else:
@@ -43,7 +43,7 @@ def _written(value: Any) -> list[str]:
 def _marked(mark: str, texts: list[str]) -> Iterator[Line]:
     for text in texts:
         for start in range(0, len(text) or 1, _ROW):
-            yield [(_MARKS[mark], f"  {mark} {text[start : start + _ROW]}")]
+            yield [(_MARKS[mark], "    " if start else f"  {mark} "), (_MARKS[mark], text[start : start + _ROW])]
 
 
 def _text_diff(old: str, new: str) -> Iterator[Line]:

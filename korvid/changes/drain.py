@@ -78,7 +78,7 @@ async def _filter(cluster: Cluster, pod: Manifest, force: bool, delete_emptydir_
     finished = dig(pod, "status", "phase") in ("Succeeded", "Failed")
     owner = controller_of(pod)
     bare = owner is None
-    if owner and owner["kind"] == "DaemonSet" and not finished:
+    if owner and (owner["apiVersion"], owner["kind"]) == ("apps/v1", "DaemonSet") and not finished:
         try:
             await cluster.get(Ref(DAEMON_SETS, pod["metadata"]["namespace"], owner["name"]))
             return Fate.SKIPPED, f"DaemonSet {owner['name']}"

@@ -1,5 +1,6 @@
 """Changes that are written as YAML: applying a file, and editing an object."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -37,6 +38,9 @@ def _load(text: str | bytes, source: str, *, typed: bool = True) -> list[Any]:
     try:
         return load_all(text.encode(errors="surrogateescape") if isinstance(text, str) else text, source, typed=typed)
     except (YamlError, UnicodeEncodeError) as error:
+        if "escape code" in str(error):  # JSON writes an emoji as a surrogate pair, which YAML refuses
+            with contextlib.suppress(ValueError):
+                return [json.loads(text)]
         # A password that starts with ! would be quoted back as a tag.
         message = re.sub(r"could not determine a constructor.*", "put a value that starts with ! in quotes", str(error))
         raise ChangeError(message) from None

@@ -63,7 +63,7 @@ async def perform(cluster: Cluster, request: Request, approved: Effect, sending:
 async def _recheck(cluster: Cluster, request: Request, approved: Effect) -> Effect:
     now = await _read(cluster, request)
     if now.before is None or dig(now.live, "metadata", "uid") != dig(approved.live, "metadata", "uid"):
-        raise ChangeError(f"{request.ref} is not the object that was previewed")
+        raise ChangeError(f"{request.ref} is gone, or another of the same name took its place")
     was, before = _compared(request, approved.before), _compared(request, now.before)
     if not same(was, before):
         after = _compared(request, (await _send(cluster, request, now, dry=True))[0])

@@ -6,7 +6,7 @@ import trio
 
 from korvid.changes.change import Action, Proposal, named
 from korvid.nursery.commands import Origin
-from korvid.text.lines import Line, fit_line, paragraph, spread
+from korvid.text.lines import Line, fit_line, paragraph, spread, wrap_line
 from korvid.workspace.dialogs import Dialog
 from korvid.workspace.keys import KeyPress, LineEdit
 from korvid.workspace.session import Session
@@ -33,6 +33,16 @@ class Waiting(Dialog):
             self._cancel()
 
 
+class _Body(TextView):
+    """A wrapped line hangs under its own text, so that it cannot pose as another field or another change."""
+
+    def _rows(self, number: int) -> list[Line]:
+        line, width = self.content[number], self._size[0]
+        indent = len(line[0][1]) if len(line) == 2 else 0
+        first, *rest = wrap_line(line[bool(indent) :], width - indent)
+        return [[*line[: bool(indent)], *first], *([("", " " * indent), *row] for row in rest)]
+
+
 class ApprovalDialog(Dialog):
     """`previous_key` tells when the key before the current one came, wherever it went."""
 
@@ -40,10 +50,10 @@ class ApprovalDialog(Dialog):
 
     def __init__(self, session: Session, proposal: Proposal, previous_key: Callable[[], float]) -> None:
         self.proposal = proposal
-        self.title = ("Cannot " if proposal.problems else "Approve: ") + proposal.change.title[:200]
+        self.title = ("Refused: " if proposal.problems else "Approve: ") + proposal.change.title[:200]
         self.style = "error" if proposal.problems or proposal.protected else "warn"
         self._previous_key = previous_key
-        self._body = TextView(session, "", list(_describe(session, proposal)))
+        self._body = _Body(session, "", list(_describe(session, proposal)))
         self._names = [] if proposal.problems else list(proposal.names)
         self._typed = LineEdit()
         self._notice = ""
@@ -131,7 +141,7 @@ def _describe(session: Session, proposal: Proposal) -> Iterator[Line]:
     change, several = proposal.change, len(proposal.change.targets) > 1
 
     def field(label: str, text: str, style: str = "") -> Iterator[Line]:
-        # In pieces, each marked as this field's, so that no text can pose as another field.
+        # In pieces, so that only what is visible is ever wrapped.
         for part in text.splitlines() or [""]:
             for start in range(0, len(part) or 1, _PIECE):
                 yield [("dim", f"{label:<9}"), (style, part[start : start + _PIECE])]
@@ -141,7 +151,7 @@ def _describe(session: Session, proposal: Proposal) -> Iterator[Line]:
     where = f"{change.context}{' (PROTECTED)' if proposal.protected else ''}, as {session.cluster.context.identity}"
     yield from field("context", where, "error" if proposal.protected else "bold")
     for problem in proposal.problems:
-        yield from field("refused", problem, "error")
+        yield from field("problem", problem, "error")
     targets = change.targets[:1] if change.verify else change.targets  # a drain's notes list its pods
     for ref in targets:
         place = f" in {ref.namespace}" if ref.namespace else ""
@@ -156,7 +166,7 @@ def _describe(session: Session, proposal: Proposal) -> Iterator[Line]:
     for command in [change.command] if change.command else dict.fromkeys(step.command for step in change.steps):
         yield from field("command", command)
     if proposal.reason:
-        yield from field("reason", " ".join(proposal.reason.split())[:300])
+        yield from field("it says", " ".join(proposal.reason.split())[:300])
     for note in change.notes:
         yield from field("also", note)
     if change.irreversible:

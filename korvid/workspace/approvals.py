@@ -16,7 +16,7 @@ import trio
 from korvid.changes.change import Change, Declined, Draft, Outcome, Proposal, Status, counted
 from korvid.changes.follow import Ending, follow
 from korvid.changes.gate import Gate, Progress
-from korvid.errors import KorvidError
+from korvid.errors import KorvidError, explain
 from korvid.files import file_name, state_dir, write_private
 from korvid.k8s.resources import Ref
 from korvid.nursery.commands import Origin
@@ -112,6 +112,10 @@ class Job:
             try:
                 with lease, self._scope:
                     await self._run(plan)
+            except Exception as error:
+                status = Status.UNKNOWN if self.progress.approved else Status.REFUSED
+                self.outcome = self.outcome or self._stopped(status, explain(error))
+                raise
             finally:
                 self._release_keys()
                 self._approvals.jobs.remove(self)

@@ -79,8 +79,9 @@ def scale(call: Call, replicas: int | None = None) -> Job:
         return begin(call.session, _title("scale", refs), partial(plan, replicas), call.origin)
     _user_only(call, "scale REPLICAS")
     # From the row, so that the form is there for the very next key.
-    shown = call.view.chosen()[0].cells if isinstance(call.view, TableView) else ()
-    now = next((cell.partition("/")[2] for cell in shown[1:2]), "") or next(iter(shown[1:2]), "")
+    built_in = refs[0].resource.group in ("", "apps")  # READY or DESIRED follows the name
+    shown = call.view.chosen()[0].cells[1:2] if built_in and isinstance(call.view, TableView) else ()
+    now = "".join(shown).rpartition("/")[2]
     draft = Draft({"replicas": int(now) if now.isdecimal() else None}, lambda values: plan(**values))
     return begin(call.session, _title("scale", refs), draft, call.origin)
 
