@@ -65,6 +65,17 @@ class Budget:
             self.limit = self.spent.tokens + self._allowance
 
 
+def tokens_in(text: str) -> int:
+    """An estimate. It goes by bytes, since other scripts cost more than Latin, and many models spend one on a digit."""
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return int(size / 3.5) + sum(map(text.count, "0123456789")) + 1
+
+
+def characters_for(tokens: int, sample: str) -> int:
+    """How much text like the sample fits."""
+    return tokens * (len(sample) + 3) // tokens_in(sample)
+
+
 def short(count: int) -> str:
     """`450`, `34.2k`, `1.2M`."""
     scale, unit = (1e6, "M") if count >= 1e6 else (1e3, "k") if count >= 1e3 else (1, "")

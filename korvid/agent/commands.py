@@ -14,6 +14,7 @@ from korvid.nursery.threads import in_thread
 from korvid.text.lines import Line
 from korvid.workspace.address import Address
 from korvid.workspace.commands.navigating import show
+from korvid.workspace.keymap import key_label
 from korvid.workspace.keys import KeyPress
 from korvid.workspace.session import Session
 from korvid.workspace.views.resources import ResourceView
@@ -80,11 +81,16 @@ def locate(call: Call, kind: str, name: str, namespace: str = "") -> None:
         table.select(key)
 
 
+def key_of(workspace: Workspace, name: str) -> str:
+    keys = (each.key for each in workspace.keymap.bindings(["object"]) if each.spec.name == name)
+    return next(map(key_label, keys), f":{name}")
+
+
 def _idle_badge(session: Session) -> Line:
     if unavailable(session.workspace.config, session.name):
         return []
     agent = session.settings.agent.with_environment()
-    return [("dim", f"ai {(agent.model or agent.provider)[-24:]}")]
+    return [("key", key_of(session.workspace, "ai")), ("dim", f" ai {(agent.model or agent.provider)[-24:]}")]
 
 
 def _badge(workspace: Workspace) -> Line:

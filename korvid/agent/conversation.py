@@ -17,10 +17,10 @@ import trio
 
 from korvid.agent import prompts
 from korvid.agent.anonymize import StandIns
-from korvid.agent.budget import Budget, BudgetSpent, Spent
+from korvid.agent.budget import Budget, BudgetSpent, Spent, tokens_in
 from korvid.agent.events import Answer, Listener, Notice, Said, Status, Step
 from korvid.agent.evidence import Ledger, Result, citations
-from korvid.agent.history import History, size_of, tokens_in
+from korvid.agent.history import History, size_of
 from korvid.agent.providers import base, open_provider
 from korvid.agent.providers.base import ContextOverflow, Model, Provider, Reply, Request, ToolResult, ToolSpec, User
 from korvid.agent.scope import Scope

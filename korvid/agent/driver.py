@@ -19,7 +19,7 @@ _MOST_PANES = 4
 
 class Driver:
     def __init__(self, session: Session) -> None:
-        self._session, self.workspace = session, session.workspace
+        self.session, self.workspace = session, session.workspace
         self._pane: Pane | None = None
         self._opened: View | None = None
 
@@ -33,7 +33,7 @@ class Driver:
 
     async def send(self, name: str, /, **arguments: object) -> Any:
         pane = self._pane
-        if not pane or pane not in self.workspace.layout.panes or pane.session is not self._session:
+        if not pane or pane not in self.workspace.layout.panes or pane.session is not self.session:
             raise KorvidError("the user has taken the screen back; go on without it")
         if self.workspace.dialog or "terminal" in pane.view.tags:
             raise KorvidError("the user is busy with the screen; go on without it")
@@ -65,7 +65,7 @@ class Driver:
         """Show what was just read. Models seldom do so themselves."""
         if result.note:
             self.workspace.flash(f"agent: {result.note}", "dim")
-        elif self._session.settings.agent.mirror:
+        elif self.session.settings.agent.mirror:
             # While the user has the screen, the read stands without it.
             with contextlib.suppress(KorvidError):
                 if (ref := result.ref) and result.log:

@@ -5,15 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
+from korvid.agent.budget import characters_for, tokens_in
 from korvid.agent.providers.base import Assistant, Message, ToolResult, User
-from korvid.agent.tools.registry import CHARACTERS_PER_TOKEN
 
 _DIGEST = 160
-
-
-def tokens_in(text: str) -> int:
-    """An estimate. It goes by bytes, since other scripts than Latin cost more for each character."""
-    return int((len(text) if text.isascii() else len(text.encode(errors="replace"))) / CHARACTERS_PER_TOKEN) + 1
 
 
 def size_of(messages: Iterable[Message]) -> int:
@@ -84,7 +79,7 @@ class History:
         """What a summary would replace, as one text. Where it is too long, every message gives up its end."""
         messages = self.messages if whole else self.earlier
         texts = [f"{type(message).__name__}: {_text_of(message)}" for message in messages]
-        room, longest = int(tokens * CHARACTERS_PER_TOKEN), max(map(len, texts), default=0)
+        room, longest = characters_for(tokens, "".join(texts)), max(map(len, texts), default=0)
         while longest > 40 and sum(min(len(text), longest) for text in texts) > room:
             longest = longest * 3 // 4
         return "\n".join(text[:longest] for text in texts)[-room:]

@@ -7,13 +7,13 @@ import msgspec
 
 from korvid.agent.budget import short
 from korvid.agent.chat import Chat
+from korvid.agent.commands import key_of
 from korvid.agent.evidence import Citation, Result
 from korvid.agent.switches import NO_PROVIDER
 from korvid.errors import KorvidError
 from korvid.nursery.threads import in_thread
 from korvid.text.lines import Line, paragraph
 from korvid.workspace.dialogs import Choice, Picker
-from korvid.workspace.keymap import key_label
 from korvid.workspace.keys import KeyPress
 from korvid.workspace.session import Session
 from korvid.workspace.view import View
@@ -118,6 +118,9 @@ class Panel(View):
         binding = workspace.keymap.lookup(key.name, self.tags)
         if chat.unavailable or (binding and binding.spec.name == "ai" and not key.text):
             return False
+        if key.name == ":" and not chat.editor.text:
+            workspace.panel_focused = False  # what is typed next is for the pane, which must be in sight
+            return False
         if key.name == "ctrl c":
             self._interrupt()
         elif key.name == "ctrl e" and chat.transcript.blocks:
@@ -131,7 +134,7 @@ class Panel(View):
             if not chat.editor.continues():
                 self._submit()
         else:
-            return (key.name != ":" or bool(chat.editor.text)) and chat.editor.keypress(key)
+            return chat.editor.keypress(key)
         return True
 
     def _interrupt(self) -> None:
@@ -153,7 +156,7 @@ class Panel(View):
         elif key.name == "enter" and step and step.result:
             self._show(ResultView(self.session, f"{step.evidence} {step}".strip()[:200], step.result))
         else:
-            return bool(key.text) and key.name not in (":", "q")
+            return bool(key.text) and key.name != "q"
         return True
 
     def _submit(self) -> None:
@@ -292,8 +295,3 @@ def _indented(lines: list[Line]) -> list[Line]:
 def model_name(session: Session) -> str:
     agent = session.settings.agent.with_environment()
     return agent.model or agent.provider
-
-
-def key_of(workspace: Workspace, command: str) -> str:
-    keys = (each.key for each in workspace.keymap.bindings(["object"]) if each.spec.name == command)
-    return next(map(key_label, keys), f":{command}")

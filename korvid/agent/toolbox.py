@@ -12,7 +12,7 @@ import shutil
 from collections.abc import Awaitable, Callable, Iterable
 
 from korvid.agent.scope import Scope
-from korvid.agent.tools import analysis, kubectl, observing, reads, recall, screen, writes
+from korvid.agent.tools import analysis, debugging, kubectl, observing, reads, recall, screen, writes
 from korvid.agent.tools.registry import Registry, Tool
 from korvid.errors import explain
 
@@ -26,6 +26,8 @@ async def open_toolbox(scope: Scope, sources: Iterable[Source] = ()) -> Registry
     registry = Registry(scope)
     for module in (analysis, reads, screen, writes):
         registry.add_module(module)
+    if scope.driver:
+        registry.add_module(debugging)
     if scope.ledger:
         registry.add_module(recall)
     if shutil.which("kubectl") and scope.kubeconfig.files:

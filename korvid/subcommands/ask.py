@@ -129,7 +129,7 @@ def _emit(event: dict[str, Any]) -> None:
 
 async def _approve(proposal: "Proposal") -> bool:
     change = proposal.change
-    lines = [f"\nThe agent proposes, in {change.context}{' (PROTECTED)' * proposal.protected}: {change.title}"]
+    lines = [f"The agent proposes, in {change.context}{' (PROTECTED)' * proposal.protected}: {change.title}"]
     lines += dict.fromkeys(change.command or step.command for step in change.steps)
     for effect in proposal.effects.values():
         lines += [*map(plain, effect.diff), *effect.warnings]

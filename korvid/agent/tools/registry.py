@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 import msgspec
 
+from korvid.agent.budget import characters_for
 from korvid.agent.evidence import Result
 from korvid.agent.scope import Scope
 from korvid.agent.tools.proposing import submit
@@ -20,7 +21,6 @@ from korvid.nursery.threads import in_thread
 from korvid.text.lines import printable
 from korvid.text.redact import redact, redact_object
 
-CHARACTERS_PER_TOKEN = 3.5
 _MOST_CHARACTERS = 2_000_000  # of a whole result
 
 
@@ -147,7 +147,8 @@ def _clean(result: Result) -> str:
 
 def excerpt(result: Result, tokens: int, evidence: str = "") -> str:
     """A result within about so many tokens. It says what is left out, and with an id, how to read that."""
-    text, most = result.text, int(tokens * CHARACTERS_PER_TOKEN)
+    text = result.text
+    most = characters_for(tokens, text[-3 * tokens :] if result.log else text[: 3 * tokens])
     if len(text) <= most:
         return text
     if result.log:
