@@ -14,6 +14,10 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 Span = tuple[int, int]
 
+_KEY_KINDS = (
+    *("access", "account", "api", "app", "auth", "client", "encryption", "license", "master", "private", "secret"),
+    *("shared", "signing", "ssh"),
+)
 # Words that make a name a credential's.
 _WORDS = (
     r"pass(?<!bypass)(?<!compass)(?:w(?:or)?d|phrase|code|(?![a-z]))",
@@ -25,22 +29,8 @@ _WORDS = (
     r"cookie",
     r"salt(?![a-z])",
     r"sig(?:nature|(?<=[?&]sig))(?==)",
-    "key(?:{})(?<!cache.key)(?<!topology.key)(?<!routing.key)(?![a-z]{{2}})".format(
-        "|".join(
-            f"(?<={before}key)"
-            for before in (
-                r"[_.?&-]",
-                "api",
-                "access",
-                "private",
-                "secret",
-                "account",
-                "signing",
-                "encryption",
-                "master",
-            )
-        )
-    ),
+    rf"key(?:(?<=[_.?&-]key)|{'|'.join(f'(?<={kind}key)' for kind in _KEY_KINDS)})"
+    r"(?<!cache.key)(?<!topology.key)(?<!routing.key)(?![a-z]{2})",
 )
 # Endings by which a name says where or what a credential is, and holds none.
 _ABOUT = (
@@ -220,7 +210,7 @@ def redact_object(value: Any) -> Any:
     value = hide_secret_values(value)
     name = value.get("name", value.get("key"))
     named = isinstance(name, str) and names_credential(name)
-    copy = {}
+    copy: dict[Any, Any] = {}
     for key, inner in value.items():
         if key == "binaryData" and isinstance(inner, dict):
             copy[key] = dict.fromkeys(inner, MASK)
@@ -228,6 +218,8 @@ def redact_object(value: Any) -> Any:
             copy[key] = _masked(inner)
         else:
             copy[key] = redact_object(inner)
+    if isinstance(command := value.get("command"), list) and isinstance(arguments := value.get("args"), list):
+        copy["args"] = _redact_list(command + arguments)[len(command) :]  # they are one command line
     return copy
 
 

@@ -14,6 +14,7 @@ KEY_LINES = "MIIEhunter2AAAA\nBBBBhunter2CC=="
     "text",
     [
         "password=hunter2",
+        "licenseKey: hunter2",
         "\x1b[36mpassword\x1b[0m=hunter2",
         "İİİ é DB_PASSWORD_PROD=hunter2 next",
         "PGPASSWORD='a hunter2 b' psql",
@@ -95,7 +96,7 @@ def test_only_the_value_goes():
 def test_objects_lose_credentials_and_keep_the_rest():
     container = {
         "command": ["mysql", "-phunter2"],
-        "args": ["--password", "hunter2", "--token=a hunter2", "--port", "80"],
+        "args": ["--password", "hunter2", "--token=a hunter2", "-phunter2", "--port", "80"],
         "env": [
             {"name": "DB_PASSWORD", "value": "hunter2"},
             {"name": "DATABASE_URL", "value": "postgres://app:hunter2@db/shop"},
@@ -108,7 +109,7 @@ def test_objects_lose_credentials_and_keep_the_rest():
     clean = redact_object([pod, secrets, {"kind": "ConfigMap", "binaryData": {"store.jks": "hunter2"}}])
     assert "hunter2" not in dump(clean)
     assert clean[0]["spec"]["containers"][0]["env"][2:] == container["env"][2:]
-    assert clean[0]["spec"]["containers"][0]["args"][3:] == ["--port", "80"]
+    assert clean[0]["spec"]["containers"][0]["args"][4:] == ["--port", "80"]
     assert clean[1]["items"][0]["data"] == {"release": MASK}
     assert container["args"][1] == "hunter2"
 
