@@ -23,6 +23,7 @@ _HEADER_SECONDS = 15
 _DRAIN_SECONDS = 5  # for the last lines of a pod that has gone
 _QUIET_SECONDS = 2  # after which the history is taken to be whole, though its last line never came
 _BACKLOG = 256
+_NEVER = 1e11
 _GATHER_SECONDS = 0.02
 _PIECE = 16384  # runtimes store longer lines in pieces, and `tailLines` counts those
 
@@ -59,6 +60,7 @@ class Run:
         self.started = timestamp(details.get("startedAt"))
         identity = details.get("containerID") or container.status.get("containerID") or details.get("startedAt")
         self.id = f"{identity}/{self.restarts}" if details or not waiting else ""  # empty before the first run
+        self.has_previous = bool(self.previous or self.restarts)
         unready = self.phase == "running" and not container.status.get("ready")
         self.failing = bool(self.exit.get("exitCode") or (self.previous and (waiting or unready)))
 
@@ -111,7 +113,7 @@ class Follower:
     def idle(self) -> bool:
         """There is nothing to read unless it starts again."""
         if self._window.previous:
-            return bool(self._finished) or not self.state.previous
+            return bool(self._finished) or not self.state.has_previous
         if not self._window.follows:
             return bool(self._finished) or not self.state.id
         return not self.state.id or self._finished == self.state.id
@@ -170,7 +172,14 @@ class Follower:
             # The node forgets a container before its status says so, and for good.
             forgotten = isinstance(error, _Complaint) or (isinstance(error, ApiError) and error.code in (400, 404))
             self.problem = None if forgotten and self._is_drained(state) else error
-            if forgotten and not self._may_grow(state):
+            if forgotten and self._window.previous and state.exit:
+                # A node keeps one ended run of a container. If that is the latest, it is the crash that is wanted.
+                text = "the node no longer has the previous run; this is the latest, which has ended too"
+                await self._note(text, stamp_of(state.started - 1))
+                self._window = attrs.evolve(self._window, previous=False, until=self._window.until or _NEVER)
+                self.problem = None
+                self._wake.fire()
+            elif forgotten and not self._may_grow(state):
                 if self.problem:
                     await self._note(str(error))
                 await self._finish(state)

@@ -165,7 +165,7 @@ class Tail:
             return NotFound(f"there is no pod {first.name} in namespace {first.query.namespace}", 404, {})
         if self.pods and not followers:
             return KorvidError(f"{self.pods[0]} has no container {first.container!r}")
-        if self.window.previous and followers and not any(each.state.previous for each in followers):
+        if self.window.previous and followers and not any(each.state.has_previous for each in followers):
             return KorvidError("there is no previous run: nothing here has restarted")
         problems = [each.problem for each in followers if not each.idle]
         return problems[0] if problems and all(isinstance(each, Forbidden) for each in problems) else None
@@ -237,7 +237,9 @@ class Tail:
     async def _sync(self, nursery: trio.Nursery) -> None:
         dirty, self._dirty = self._dirty, set()
         wanted: list[tuple[Row, set[str]]] = []
-        for place, key in enumerate(dirty | self.left_out.keys()):
+        if not dirty.isdisjoint(self._pods):  # one may have made room
+            dirty.update(itertools.islice(self.left_out, self._max_pods))
+        for place, key in enumerate(dirty):
             if place % 200 == 199:
                 await trio.lowlevel.checkpoint()
             row, containers = self._wanted(key)

@@ -156,7 +156,7 @@ def test_a_crashing_init_container_is_in_view_beside_a_chatty_sidecar(tui, shop)
     screen.type("a")
     screen.see("proxy   │ chatter")
     screen.type("p")
-    screen.see("previous logs", "ended")
+    screen.see("previous logs", "ended", "no such table")
     assert "chatter" not in screen.text
 
 

@@ -149,6 +149,17 @@ async def test_a_cron_jobs_short_run_is_caught_with_its_unfinished_last_line(kub
     assert got.texts == ["one", "two"]
 
 
+async def test_a_pod_past_the_cap_is_followed_once_there_is_room(kube):
+    kube.apply(pod("a", "echo from a; exec sleep 86400"))
+    async with following(Pods(kube.namespace), max_pods=1) as got:
+        await got.more(1)
+        await run(kube.apply, pod("b", "echo from b; exec sleep 86400"))
+        await got.until(lambda: "left out: there are too many pods" in got.notes)
+        await run(kube, "delete", "pod", "a")
+        await got.until(lambda: len(got.texts) == 2)
+    assert got.texts == ["from a", "from b"]
+
+
 async def test_a_range_ends_by_itself_and_agrees_with_kubectl(kube):
     kube.apply(pod("web", COUNTER))
     eventually(lambda: kube("logs", "web", check=False).count("\n") > 60)

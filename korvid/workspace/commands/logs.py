@@ -121,7 +121,7 @@ def logs_of_table(call: Call) -> None:
 def log_previous(call: Call) -> None:
     """Switch between the previous run and the current one."""
     view = _log(call)
-    if not view.request.previous and view.tail and not any(each.state.previous for each in view.tail.followers):
+    if not view.request.previous and view.tail and not any(each.state.has_previous for each in view.tail.followers):
         raise KorvidError("there is no previous run: nothing here has restarted")
     call.pane.show(view.reopened(attrs.evolve(view.request, previous=not view.request.previous)), replace=True)
 

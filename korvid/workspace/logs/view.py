@@ -23,7 +23,7 @@ from korvid.workspace.view import View
 _PAN = 20
 _SLICE_SECONDS = 0.006
 _MERGE_EVERY = 0.01
-_FLOOD_FRAME, _FLOOD_PAUSE = 0.5, 0.04
+_FLOOD_FRAME, _FLOOD_PAUSE = 0.5, 0.035
 _MOST_WAITING = 25_000
 _MOST_CACHED = 1000
 _NAMES_SHOWN = 3
@@ -96,10 +96,11 @@ class LogView(View):
         """Nobody can read a flood, and drawing it would cost more than taking it in: wait until it pauses."""
         await trio.sleep(_MERGE_EVERY)
         with trio.move_on_after(_FLOOD_FRAME):
-            seen = self._scroll.height // 2
-            while seen < len(self._waiting) < _MOST_WAITING and not self._sifting:
-                seen = len(self._waiting)
-                await trio.sleep(_FLOOD_PAUSE)
+            while self._scroll.height < len(self._waiting) < _MOST_WAITING and not self._sifting:
+                with trio.move_on_after(_FLOOD_PAUSE) as paused:
+                    await self._wake.wait()
+                if paused.cancelled_caught:
+                    return
 
     async def _resolve(self, target: Target | Named) -> Target:
         if not isinstance(target, Named):
