@@ -158,6 +158,8 @@ def test_a_crashing_init_container_is_in_view_beside_a_chatty_sidecar(tui, shop)
     screen.type("p")
     screen.see("previous logs", "ended", "no such table")
     assert "chatter" not in screen.text
+    screen.type(ESC)
+    screen.see("proxy   │ chatter", "live")
 
 
 def test_every_kind_of_container_is_covered_and_enter_opens_one(tui, shop):

@@ -20,7 +20,7 @@ from korvid.workspace.commands import moving
 from korvid.workspace.dialogs import Choice, Picker, Prompt
 from korvid.workspace.logs.filters import LogFilter
 from korvid.workspace.logs.records import record_of, role_key, text_of
-from korvid.workspace.logs.request import Named
+from korvid.workspace.logs.request import Named, Request
 from korvid.workspace.logs.view import LogView
 from korvid.workspace.views.resources import ResourceView
 from korvid.workspace.views.text import TextView
@@ -34,6 +34,16 @@ _SAVED_FORMAT = 1
 def _log(call: Call) -> LogView:
     assert isinstance(call.view, LogView)
     return call.view
+
+
+def _reopen(call: Call, request: Request) -> None:
+    view, under = _log(call), call.pane.history[-2:-1]
+    if any(isinstance(each, LogView) and each.request == request for each in under):
+        call.pane.back()
+        return
+    # After a restart or a rollout the buffer holds lines that the nodes no longer have, so Esc must lead back to it.
+    keep = view.tail is not None and view.tail.window.follows and any(line.note for line in view.ring.lines)
+    call.pane.show(view.reopened(request), replace=not keep)
 
 
 def _filter_history(workspace: Workspace) -> list[str]:
@@ -123,7 +133,7 @@ def log_previous(call: Call) -> None:
     view = _log(call)
     if not view.request.previous and view.tail and not any(each.state.has_previous for each in view.tail.followers):
         raise KorvidError("there is no previous run: nothing here has restarted")
-    call.pane.show(view.reopened(attrs.evolve(view.request, previous=not view.request.previous)), replace=True)
+    _reopen(call, attrs.evolve(view.request, previous=not view.request.previous))
 
 
 @command("log-range", keys=_RANGES, on=["logs"], origins=ANYONE)
@@ -131,8 +141,7 @@ def log_range(call: Call, since: str = "", until: str = "") -> None:
     """Read from SINCE (`15m`, `14:30`, `all` or `tail`), and up to UNTIL if that is given."""
     view, workspace = _log(call), call.workspace
     if since or until:
-        request = attrs.evolve(view.request, since="" if since == "tail" else since, until=until)
-        call.pane.show(view.reopened(request), replace=True)
+        _reopen(call, attrs.evolve(view.request, since="" if since == "tail" else since, until=until))
     elif call.origin == "user":
         workspace.open(
             Prompt("since [until]: ", lambda text: workspace.send_line(f"log-range {text.strip() or 'tail'}"), [])
@@ -179,7 +188,7 @@ def log_container(call: Call, name: str = "") -> None:
         view.narrow(view.filter, name)
     elif any(target.container for target in view.request.targets):
         targets = tuple(dict.fromkeys(attrs.evolve(target, container="") for target in view.request.targets))
-        call.pane.show(view.reopened(attrs.evolve(view.request, targets=targets)), replace=True)
+        _reopen(call, attrs.evolve(view.request, targets=targets))
     elif call.origin == "user":
         choose = partial(call.workspace.send, "log-container")
         call.workspace.open(Picker("Show only", [Choice(each, partial(choose, name=each)) for each in names]))
