@@ -109,7 +109,7 @@ def test_scrolling_pauses_while_lines_keep_arriving(tui):
     screen.see("live")
 
     def count():
-        return int(re.search(r"([\d,]+) lines", screen.lines[1])[1].replace(",", ""))
+        return int(screen.until(lambda: re.search(r"([\d,]+) lines", screen.lines[1]))[1].replace(",", ""))
 
     screen.until(lambda: count() > 40)
     screen.type("k")
