@@ -88,7 +88,7 @@ def _merge(own: list[Finding], victims: list[Finding]) -> Finding:
     severity = min((each.severity for each in everything), key=lambda each: each.rank)
     told = [each for each in own if each is first or (each.cause and each.severity is not Severity.INFO)]
     cause = "; ".join(list(dict.fromkeys(each.cause for each in told))[:_MOST_CAUSES])
-    if broken := list(dict.fromkeys(first.name(each.ref) for each in victims if each.cause)):
+    if broken := list(dict.fromkeys(first.name(v.ref) for v in victims if v.cause and str(v.ref) not in cause)):
         cause += f"; this affects {some(broken, 3)}"
     evidence = [fact for each in own for fact in each.evidence] + [
         fact for each in victims for fact in each.evidence[:3]

@@ -9,6 +9,7 @@ from korvid.diagnose.facts import Facts
 from korvid.diagnose.gather import Gatherer
 from korvid.diagnose.incidents import find_incidents
 from korvid.diagnose.report import Report
+from korvid.diagnose.rules.pods import explain_pod
 from korvid.k8s.cluster import Cluster
 from korvid.k8s.errors import Forbidden, NotFound
 from korvid.k8s.resources import CRON_JOBS, JOBS, NAMESPACES, PODS, SERVICES, Ref
@@ -26,12 +27,21 @@ async def diagnose(cluster: Cluster, namespaces: Sequence[str], ref: Ref | None 
     """
     if ref:
         await cluster.get(ref)
-    return await examine(Gatherer(cluster), namespaces, ref)
+    return await examine(Gatherer(cluster), scope_of(ref) if ref else namespaces, ref)
+
+
+def scope_of(ref: Ref) -> tuple[str, ...]:
+    return (ref.name,) if ref.resource == NAMESPACES else (ref.namespace,) if ref.namespace else ()
+
+
+async def diagnose_pod(cluster: Cluster, pod: Ref) -> Report:
+    """One pod's own trouble, in a few requests, with no regard to the incident that it may be part of."""
+    gatherer, facts = Gatherer(cluster), Facts((pod.namespace,), cluster.api.now())
+    finding = await gatherer.settle(facts, lambda facts: explain_pod(facts, pod))
+    return Report((finding,) if finding else (), gatherer.unread(facts))
 
 
 async def examine(gatherer: Gatherer, namespaces: Sequence[str], ref: Ref | None) -> Report:
-    if ref:
-        namespaces = [ref.name] if ref.resource == NAMESPACES else [ref.namespace] if ref.namespace else []
     facts = Facts(tuple(namespaces), gatherer.cluster.api.now(), None if ref and ref.resource == NAMESPACES else ref)
     essential = [facts.query(kind, name) for kind in _ESSENTIAL for name in namespaces or [""]]
     with plain_errors():

@@ -8,13 +8,14 @@ from korvid.diagnose.report import Finding, Severity
 from korvid.diagnose.rules.cluster import lost_nodes
 from korvid.diagnose.rules.storage import users_of
 from korvid.k8s.cluster import Manifest
+from korvid.k8s.ownership import CLAIMS, INGRESSES, VOLUMES
 from korvid.k8s.resources import CONFIG_MAPS, CRON_JOBS, JOBS, NAMESPACES, NODES, PODS, SERVICES, Ref
 from korvid.k8s.rows import Row
 from korvid.k8s.units import age, timestamp
 
 _KINDS = (
     *(PODS, *shapes.KEEPERS, JOBS, CRON_JOBS, SERVICES, CONFIG_MAPS, NAMESPACES, NODES),
-    *(shapes.INGRESSES, shapes.CLAIMS, shapes.VOLUMES),
+    *(INGRESSES, CLAIMS, VOLUMES),
 )
 
 
@@ -51,12 +52,14 @@ def _stuck(facts: Facts, ref: Ref, row: Row, manifest: Manifest, *affected: Ref)
         conditions = [c for c in shapes.conditions_in(dig(manifest, "status", "conditions")) if c.status == "True"]
         evidence += [stated(ref, each) for each in conditions]
         why = "; ".join(each.message or each.type for each in conditions) or why
-    elif ref.resource == shapes.CLAIMS and (users := users_of(facts, row)):
+    elif ref.resource == CLAIMS and (users := users_of(facts, row)):
         why, fix = f"pod {some([pod.name for pod in users])} still uses it ({why})", "Remove the pods that use it."
         affected = (*affected, *(ref_of(PODS, pod) for pod in users))
     elif node and (not finalizers or node in lost_nodes(facts)):
         why, fix = f"node {node} has not confirmed that it stopped", "Check that node's kubelet and runtime."
         blames = Ref(NODES, "", node) if node in lost_nodes(facts) else blames
-    severity = Severity.WARNING if overdue > PATIENCE else Severity.INFO
+    # These have things outside the cluster, or many inside it, to take down.
+    slow = ref.resource in (NAMESPACES, NODES, SERVICES, INGRESSES, VOLUMES) or shapes.is_custom(ref.resource)
+    severity = Severity.WARNING if overdue > (PATIENCE if slow else 2 * SETTLE) else Severity.INFO
     cause = f"stuck in Terminating for {age(overdue)}: {why}"
     return Finding(severity, ref, cause, fix, tuple(evidence), affected, blames=blames)

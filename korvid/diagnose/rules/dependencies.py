@@ -9,7 +9,7 @@ from korvid.diagnose.facts import Facts, field, ref_of, some
 from korvid.diagnose.report import Finding, Severity
 from korvid.diagnose.rules.logs import NETWORK
 from korvid.diagnose.rules.patient import Patient
-from korvid.diagnose.rules.services import addresses_in, is_serving, misrouted
+from korvid.diagnose.rules.services import addresses_in, backends, is_serving, misrouted
 from korvid.errors import did_you_mean
 from korvid.k8s.resources import SERVICES
 from korvid.k8s.rows import Row
@@ -40,7 +40,10 @@ def with_dependency(patient: Patient, finding: Finding, lines: list[str], comman
             continue  # its own
         if is_serving(facts, service) is False:
             cause = f"{finding.cause}; Service {service.name}, which it calls, has no ready endpoints"
-            return attrs.evolve(finding, cause=cause, fix=f"Bring up what is behind {ref}.", blames=ref)
+            # With no pod behind it, there is nothing to wait for.
+            severity = finding.severity if backends(facts, service) else Severity.WARNING
+            fix = f"Bring up what is behind {ref}."
+            return attrs.evolve(finding, severity=severity, cause=cause, fix=fix, blames=ref)
         ports = [str(each.get("port")) for each in spec.get("ports") or []]
         if port and ports and port not in ports and spec.get("clusterIP") != "None":
             return attrs.evolve(
@@ -52,7 +55,11 @@ def with_dependency(patient: Patient, finding: Finding, lines: list[str], comman
             )
         if complaints and misrouted(facts, service):
             return attrs.evolve(finding, blames=ref)
-    for host in (found[1] for line in complaints for found in _UNRESOLVED.finditer(line)):
+    unresolved = [found[1] for line in complaints for found in _UNRESOLVED.finditer(line)]
+    aliases = [name for each in patient.manifest["spec"].get("hostAliases") or [] for name in each.get("hostnames", [])]
+    for host in [*unresolved, *(host for host, _ in addresses_in([("", command)]) if host[0].isalpha())]:
+        if host in ("localhost", patient.ref.name, *aliases):
+            continue
         name, namespace = _place(host, patient.ref.namespace)
         if ("." not in host or ".svc" in host) and facts.lacks(SERVICES, namespace, name):
             near = did_you_mean(name, [row.name for row in facts.rows(SERVICES, namespace) or []])

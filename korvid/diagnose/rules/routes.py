@@ -7,8 +7,9 @@ from korvid.diagnose.facts import SETTLE, Facts, dig, field, ref_of, some, state
 from korvid.diagnose.report import Evidence, Finding, Severity
 from korvid.diagnose.rules.custom import failing_condition
 from korvid.diagnose.rules.services import backends, is_serving
-from korvid.diagnose.shapes import GATEWAY_GROUP, INGRESS_CLASSES, INGRESSES, conditions_in
+from korvid.diagnose.shapes import GATEWAY_GROUP, INGRESS_CLASSES, conditions_in
 from korvid.errors import did_you_mean
+from korvid.k8s.ownership import INGRESSES
 from korvid.k8s.resources import SECRETS, SERVICES, Ref, Resource
 from korvid.k8s.rows import Row
 

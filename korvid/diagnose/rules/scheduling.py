@@ -11,8 +11,9 @@ from korvid.diagnose.capacity import CPU, MEMORY, amount, demand_of
 from korvid.diagnose.facts import PATIENCE, dig, field, pairs, ref_of, some, stated
 from korvid.diagnose.report import Finding, Remedy
 from korvid.diagnose.rules.patient import Patient
-from korvid.diagnose.shapes import CLAIMS, VOLUMES, condition
+from korvid.diagnose.shapes import condition
 from korvid.k8s.details import PodSpec
+from korvid.k8s.ownership import CLAIMS, VOLUMES
 from korvid.k8s.resources import NODES, Ref
 from korvid.k8s.rows import Row
 from korvid.k8s.selectors import Selector
