@@ -124,7 +124,9 @@ def _ephemeral(cluster: Cluster, ref: Ref, pod: Manifest, choice: Debug, contain
         STRATEGIC,
     )
     stays = "An ephemeral container cannot be removed: it stays in the pod's spec until the pod goes."
-    return Change(cluster.context.name, f"debug {ref}", (step,), warnings=(stays,), irreversible=stays)
+    return Change(
+        cluster.context.name, f"debug {ref}", (step,), warnings=(stays,), irreversible="exiting its shell only stops it"
+    )
 
 
 def _copy(cluster: Cluster, ref: Ref, pod: Manifest, choice: Debug, container: Manifest, line: Command) -> Change:

@@ -20,6 +20,7 @@ from korvid.nursery.supervise import Backoff, Signal, plain_errors
 HOLD_SECONDS = 20  # a new connection waits this long for a pod
 LINGER_SECONDS = 1  # the protocol cannot pass on half a close, so the pod's answer ends with this much quiet
 _READ_SECONDS = 8
+_RECHECK_SECONDS = 10  # for what the pod's watch cannot tell, such as a Service's new selector
 _DATA = 0
 _CHUNK = 1 << 17
 
@@ -158,7 +159,7 @@ class Forward:
             assert self.pod
             backoff.reset()
             query = Query(PODS, self.pod.namespace, fields=f"metadata.name={escape_field(self.pod.name)}")
-            with self._cluster.watch(query, lambda _: self._doubt.fire()):
+            with self._cluster.watch(query, lambda _: self._doubt.fire()), trio.move_on_after(_RECHECK_SECONDS):
                 await trio.sleep(0.2)
                 await self._doubt.wait()
 
@@ -171,7 +172,7 @@ class Forward:
             await self._learn_owner(pod)
         if not named and not (holder and pod and _ready(pod) and pod_selector(holder).matches(_labels(pod))):
             pod = holder and await self._best_pod(holder)
-        elif not _running(pod) and self._owner:
+        elif self._owner and not _running(pod) and not _starting(pod):
             owner = await self._read(self._owner)
             pod = owner and await self._best_pod(owner)
         if not pod or not _running(pod):
@@ -225,6 +226,10 @@ def _labels(pod: Manifest) -> dict[str, str]:
 
 def _running(pod: Manifest | None) -> bool:
     return pod is not None and pod["status"].get("phase") == "Running" and "deletionTimestamp" not in pod["metadata"]
+
+
+def _starting(pod: Manifest | None) -> bool:
+    return pod is not None and pod["status"].get("phase") == "Pending" and "deletionTimestamp" not in pod["metadata"]
 
 
 def _ready(pod: Manifest) -> bool:

@@ -211,5 +211,7 @@ def _reason(error: BaseException) -> str:
         error = inner
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message})"
+    if isinstance(error, ssl.SSLEOFError):
+        return "the connection was cut"
     # The text of an invalid proxy or address would show its password.
     return str(getattr(error, "strerror", None) or getattr(error, "msg", None) or error) or "the connection was cut"

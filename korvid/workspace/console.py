@@ -23,6 +23,7 @@ ESCAPE, ESCAPE_NAME = b"\x1d", "Ctrl-]"
 _INTERRUPT = b"\x03"
 _SIZE_SECONDS = 0.1  # polled, since an embedding program need not pass on SIGWINCH
 _HANG_UP_SECONDS = 2
+_PAUSE_SECONDS = 0.5
 _SHELL = (
     '[ -z "$2" ] || export TERM="$2"; export KORVID_SHELL="$1-$$-"; command -v bash >/dev/null && exec bash; exec sh'
 )
@@ -42,6 +43,7 @@ class Console:
     exit_code: int | None = None  # stays None if the user left
     connected: bool = False
     _mark: str = ""
+    _typing_until: float = 0
     _typed: bytearray = attrs.Factory(bytearray)
     _wake: trio.Event = attrs.Factory(trio.Event)
     _scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
@@ -63,6 +65,7 @@ class Console:
         )
 
     def type(self, data: bytes) -> None:
+        self._typing_until = 0 if data.endswith(b"\r") else trio.current_time() + _PAUSE_SECONDS
         if _INTERRUPT in data and not (self.connected and self.stdin and self.tty):
             self.leave()  # there is no terminal at the other end to take it
         elif self.stdin:
@@ -78,16 +81,21 @@ class Console:
 
         await show("".join(f"{printable(note)}\r\n" for note in self.notes).encode())
         with self._scope, plain_errors():
-            async with (
-                open_program(api, self.container, self.command, stdin=self.stdin, tty=self.tty) as program,
-                trio.open_nursery() as nursery,
-            ):
-                self.connected = True
-                nursery.start_soon(self._send, program, size, show)
-                async for _, data in program:
-                    await show(data if self.tty else data.replace(b"\n", b"\r\n"))
-                self.exit_code = program.exit_code
-                nursery.cancel_scope.cancel()
+            try:
+                async with (
+                    open_program(api, self.container, self.command, stdin=self.stdin, tty=self.tty) as program,
+                    trio.open_nursery() as nursery,
+                ):
+                    self.connected = True
+                    nursery.start_soon(self._send, program, size, show)
+                    async for _, data in program:
+                        await show(data if self.tty else data.replace(b"\n", b"\r\n"))
+                    self.exit_code = program.exit_code
+                    nursery.cancel_scope.cancel()
+            finally:
+                # A second Ctrl-D, or the rest of a line, must not become korvid's commands.
+                while trio.current_time() < self._typing_until:
+                    await trio.sleep_until(self._typing_until)
 
     async def hang_up(self, api: Api) -> None:
         """End a shell that was left. The runtime would keep it, and what it runs, for as long as the container."""

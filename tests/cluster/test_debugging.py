@@ -185,9 +185,11 @@ def test_a_failed_pull_is_explained(kube, form):
 def test_a_root_image_under_restricted_is_explained(kube, form):
     running(kube)
     screen = form()
-    screen.type(TAB * 4, LEFT, ENTER)
+    screen.type(RIGHT, TAB * 4, LEFT, ENTER)
     approve(screen)
     screen.see("must not run as root", "cannot start")
+    screen.type(ENTER)
+    screen.see("Approve: delete pod/app-debug-")
 
 
 def test_a_command_that_ends_at_once_still_shows_its_output(kube, form):
@@ -214,5 +216,5 @@ async def test_the_agents_debugger_waits_for_the_user_and_only_shows_its_suggest
         workspace.dialog.painted_at = 0
         await workspace.press(KeyPress("y", trio.current_time() + 60))
         await until(lambda: "terminal" in workspace.view.tags and "/ #" in workspace.view.export())
-        assert "touch /ran" in workspace.view.export()[1]
+        assert "touch /ran" in str(workspace.view.lines(60, 8)[1])
         assert kube("exec", "app", "-c", workspace.view.current().container, "--", "ls", "/ran", check=False) == ""

@@ -181,3 +181,28 @@ def test_a_terminal_outlives_a_view_on_top_and_ends_with_its_pane(at, pods):
     screen.see("closed")
     screen.until(lambda: not re.search(r" (sh|sleep 888)$", processes(), re.MULTILINE))
     assert "sleep 777" in processes()
+
+
+def test_keys_meant_for_a_terminal_that_was_cut_off_are_not_commands(at, pods):
+    with Relay(pods.settings["clusters"][0]["cluster"]["server"]) as relay:
+        screen = at("one", "--kubeconfig", pods.variant("relayed", {"server": relay.url}))
+        screen.type(ctrl("t"))
+        screen.see("/ #")
+        relay.cut()
+        screen.see("the connection was lost")
+        screen.type(":quit", ENTER, LEAVE)
+        screen.see("Ctrl-X close", "/ #")
+
+
+def test_ctrl_c_in_a_borrower_ends_only_that_and_its_modes_are_undone(at, tmp_path):
+    editor = tmp_path / "editor"
+    editor.write_text("#!/bin/sh\nstty -echo -icanon\necho paging\nexec sleep 999\n")
+    editor.chmod(0o755)
+    screen = at("one", EDITOR=editor, PATH="/bin:/usr/bin")
+    screen.type("e")
+    screen.see("paging")
+    screen.type(ctrl("c"))
+    screen.see("STATUS", "live")
+    screen.process.terminate()
+    assert screen.wait_exit() == 128 + signal.SIGTERM
+    assert termios.tcgetattr(screen.device) == screen.initial_modes

@@ -131,7 +131,7 @@ def open_form(call: Call, target: Ref, in_pane: bool, text: str = "") -> None:
                 Field(
                     "Target",
                     choices=[*running, _NONE],
-                    note=lambda name: sharing.get(name, "its processes show, and its files in /proc/1/root"),
+                    note=lambda name: sharing.get(name, "its processes show, and its files in /proc/PID/root"),
                     shown=adding,
                 ),
                 Field("Container", choices=[*mains, _NONE], note=lambda name: changing.get(name, ""), shown=copying),

@@ -14,7 +14,7 @@ from korvid.workspace.view import View
 
 _SLICE = 1024  # bytes emulated between two chances for a key
 # Of a flood, only the end is emulated; the rest would scroll out of reach anyway, and keep Ctrl-C waiting.
-_BACKLOG = 256 << 10
+_BACKLOG = 128 << 10
 
 
 class TerminalView(View):
@@ -50,7 +50,7 @@ class TerminalView(View):
             self._ending, self.cut_off = str(error), isinstance(error, Unreachable) and self._console.connected
             raise
         finally:
-            self.typing = False
+            self.typing &= self.cut_off  # whoever is typing has not noticed yet
             self.changed()
 
     @property
@@ -81,7 +81,9 @@ class TerminalView(View):
         return self._console.container
 
     def keypress(self, key: KeyPress) -> bool:
-        if key.raw == ESCAPE and not self._ending:
+        if self._ending and self.typing:
+            self.typing = key.raw != ESCAPE and key.name != "esc"
+        elif key.raw == ESCAPE and not self._ending:
             if not self.typing:
                 self._console.type(ESCAPE)
             self.typing = not self.typing
@@ -106,7 +108,7 @@ class TerminalView(View):
         self.move(1 << 30 if end else -1 << 30)
 
     def _answer(self, reply: bytes) -> None:
-        if self._console.tty:
+        if self._console.tty and self._console.connected:
             self._console.type(reply)
 
     async def _take(self, data: bytes) -> None:
