@@ -41,9 +41,11 @@ def _written(value: Any) -> list[str]:
 
 
 def _marked(mark: str, texts: list[str]) -> Iterator[Line]:
+    style = _MARKS[mark]
+    first, later = (style, f"  {mark} "), (style, "    ")
     for text in texts:
         for start in range(0, len(text) or 1, _ROW):
-            yield [(_MARKS[mark], "    " if start else f"  {mark} "), (_MARKS[mark], text[start : start + _ROW])]
+            yield [later if start else first, (style, text[start : start + _ROW])]
 
 
 def _text_diff(old: str, new: str) -> Iterator[Line]:

@@ -14,6 +14,7 @@ from korvid.workspace.views.text import TextView
 
 QUIET = 0.3  # seconds that must separate an approving key from the painting, and from any other key
 _PIECE = 1000
+_SHORT_DIFF = 10
 
 
 class Waiting(Dialog):
@@ -35,6 +36,12 @@ class Waiting(Dialog):
 
 class _Body(TextView):
     """A wrapped line hangs under its own text, so that it cannot pose as another field or another change."""
+
+    def has_more(self) -> bool:
+        top = self._top
+        self.move(1)
+        moved, self._top = self._top != top, top
+        return moved
 
     def _rows(self, number: int) -> list[Line]:
         line, width = self.content[number], self._size[0]
@@ -129,10 +136,8 @@ class ApprovalDialog(Dialog):
             foot.append([span for key, text in self.hints[:-1] for span in (("key", key), ("", f" {text}   "))])
         room = max(height - len(foot) - 1, 1)
         body = self._body.lines(width, room)
-        more = len(body) == room and len(self._body.lines(width, room + 1)) > room
-        position = self._body.status() if len(body) == room else []
-        rule = spread([("dim", "─" * width)], [("warn", " more below, " if more else " "), *position], width)
-        rows = [*body, rule if position else [], *foot][-height:]
+        more: Line = [("warn", "more below: "), *self._body.status()] if self._body.has_more() else []
+        rows = [*body, spread([], more, width), *foot][-height:]
         self.caret = (caret + 2, len(rows) - 1) if self._names else None
         return [fit_line(row, width) for row in rows]
 
@@ -173,6 +178,10 @@ def _describe(session: Session, proposal: Proposal) -> Iterator[Line]:
         yield from field("no undo", change.irreversible)
     if proposal.effects and any(isinstance(step, Action) for step in change.steps):
         yield from field("preview", "none: this has no dry run", "warn")
+    diffs = [effect.diff for effect in proposal.effects.values()]
+    if sum(map(len, diffs)) > _SHORT_DIFF:  # one long value must not hide what follows it
+        paths = dict.fromkeys(line[0][1] for diff in diffs for line in diff if line[0][0] == "name")
+        yield from field("fields", ", ".join(paths)) if paths else ()
     for step, effect in proposal.effects.items():
         if effect.diff:
             yield [("heading", f"{step.ref}{'' if effect.before else ' (new)'}")] if several else []

@@ -7,7 +7,9 @@ await permit(session, "open a shell in pod/web", ref, "kubectl exec ...", call.o
 
 import contextlib
 import math
+import uuid
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from typing import Any
 
 import attrs
@@ -17,13 +19,13 @@ from korvid.changes.change import Change, Declined, Draft, Outcome, Proposal, St
 from korvid.changes.follow import Ending, follow
 from korvid.changes.gate import Gate, Progress
 from korvid.errors import KorvidError, explain
-from korvid.files import file_name, state_dir, write_private
+from korvid.files import state_dir, write_private
 from korvid.k8s.resources import Ref
 from korvid.nursery.commands import Origin
 from korvid.nursery.threads import in_thread
 from korvid.text.lines import Line, fit, width_of
 from korvid.workspace.approval_dialog import ApprovalDialog, Waiting
-from korvid.workspace.editor import EditorFailed, ValuesForm, edit_text
+from korvid.workspace.editor import ValuesForm, edit_text
 from korvid.workspace.keys import KeyPress
 from korvid.workspace.session import Session
 from korvid.workspace.workspace import Workspace
@@ -87,6 +89,7 @@ class Job:
         self._form: ValuesForm | None = None
         self._answer = self._following = ""
         self._editing = False
+        self._saved: list[str] = []  # each text that the editor wrote
 
     @property
     def state(self) -> str:
@@ -225,11 +228,11 @@ class Job:
                 problem = outcome.message.removeprefix(f"{self.title}: ") if refused else ""
                 if self._answer != "e" and (not refused or repeated == (content, problem)):
                     break
-        except EditorFailed as error:
-            outcome, content = self._stopped(Status.REFUSED, str(error)), error.text
         except KorvidError as error:
             outcome = self._stopped(Status.REFUSED, str(error))
         finally:
+            content = self._saved[-1] if self._saved else content
+            self._saved.clear()
             if isinstance(content, str) and not outcome.ok and (content != original or self.resumed):
                 where = await self._keep(attrs.evolve(draft, content=content))
                 outcome = attrs.evolve(outcome, message=f"{outcome.message}; {where}")
@@ -238,7 +241,7 @@ class Job:
 
     async def _edit(self, draft: Draft, problem: str) -> Any:
         if isinstance(draft.content, str):
-            return await edit_text(self._workspace, self.title, draft.content, problem)
+            return await edit_text(self._workspace, self.title, draft.content, problem, self._saved.append)
         values = await (self._form or self._open_form(draft, problem)).result()
         self._form = None
         return values
@@ -252,7 +255,7 @@ class Job:
     async def _keep(self, draft: Draft) -> str:
         self.session.part(unapplied).append((self.title, draft))
         if not draft.secret:
-            path = state_dir() / "edits" / f"{file_name(f'{self.title} {self.session.name} {draft.content}')}.yaml"
+            path = state_dir() / "edits" / f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}.yaml"
             text = f"#: korvid edit, format 1\n{draft.content}".encode(errors="surrogateescape")
             with contextlib.suppress(OSError), trio.CancelScope(shield=True):
                 await in_thread(write_private, path, text)

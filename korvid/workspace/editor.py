@@ -20,12 +20,6 @@ _OURS = "#: "
 _HEADER = re.compile(rf"\A\ufeff?(?:{_OURS}.*\n)*")
 
 
-class EditorFailed(ChangeError):
-    def __init__(self, message: str, text: str) -> None:
-        super().__init__(message)
-        self.text = text  # what the file held
-
-
 def _editor() -> list[str]:
     line = next(filter(None, (os.environ.get(name, "").strip() for name in ("KUBE_EDITOR", "EDITOR"))), "vi")
     try:
@@ -34,8 +28,13 @@ def _editor() -> list[str]:
         raise ChangeError(f"cannot read the editor's command {line!r}: {error}") from None
 
 
-async def edit_text(workspace: Workspace, title: str, text: str, problem: str) -> str | None:
-    """What the user saved; None if they left without saving, or emptied the file."""
+async def edit_text(
+    workspace: Workspace, title: str, text: str, problem: str, on_saved: Callable[[str], object]
+) -> str | None:
+    """What the user saved; None if they left without saving, or emptied the file.
+
+    `on_saved` gets it too, even when the editor fails or the terminal hangs up.
+    """
     notes = [f"{title}. Save and quit to see the diff; quit without saving to cancel."]
     notes += f"NOT APPLIED: {problem}".splitlines() if problem else []
     header = "".join(f"{_OURS}{printable(note)}\n" for note in notes)
@@ -47,14 +46,18 @@ async def edit_text(workspace: Workspace, title: str, text: str, problem: str) -
             path.touch(0o600)
             path.write_bytes((header + text).encode(errors="surrogateescape"))
             os.utime(path, (0, written := int(path.stat().st_mtime) - 2))
-            code = await workspace.terminal.run([*_editor(), str(path)])
-            saved = path.stat().st_mtime != written
-            with path.open("rb") as file:
-                edited = _HEADER.sub("", file.read(MOST_BYTES + 1).decode(errors="surrogateescape"))
+            try:
+                code = await workspace.terminal.run([*_editor(), str(path)])
+            finally:
+                saved = path.stat().st_mtime != written
+                with path.open("rb") as file:
+                    edited = _HEADER.sub("", file.read(MOST_BYTES + 1).decode(errors="surrogateescape"))
+                if saved and edited.strip():
+                    on_saved(edited)
     except OSError as error:
-        raise EditorFailed(f"cannot use a temporary file: {error.strerror}", text) from None
+        raise ChangeError(f"cannot use a temporary file: {error.strerror}") from None
     if code:
-        raise EditorFailed(f"the editor ended with code {code}", edited)
+        raise ChangeError(f"the editor ended with code {code}")
     return edited if saved and edited.strip() else None
 
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -127,6 +128,21 @@ async def test_image_form_history_and_apply(kube, tmp_path):
     assert kube.get("deploy/web")["spec"]["template"]["spec"]["containers"][0]["image"] == "busybox:1"
 
 
+async def test_a_long_diff_names_its_fields_and_scrolls_to_its_last_line(kube):
+    kube.apply(config_map("c", a="".join(f"old {number}\n" for number in range(99)), z="old"))
+    async with driven(view="cm /^c$") as workspace:
+        workspace.terminal = Editing(swap("old", "new"))
+        await press(workspace, "e")
+        await shown(workspace)
+
+        def page():
+            return "\n".join(map(plain, workspace.dialog.lines(76, 19)))
+
+        assert "data.a, data.z" in page() and "more below" in page()
+        await press(workspace, "G")
+        assert "more below" not in page() and '+ "new"' in page()
+
+
 async def test_a_missing_right_shows_in_the_dialog(kube):
     kube.apply(config_map("c"))
     async with driven(view="cm", context="viewer") as workspace:
@@ -167,3 +183,17 @@ def test_on_a_vt100_with_a_real_editor(kube, tui, tmp_path):
     screen.see("Approve: delete deployment/web", "its ReplicaSets and pods are deleted too")
     approve(screen)
     eventually(lambda: not kube.get("deploy")["items"])
+
+
+def test_a_hang_up_in_the_editor_keeps_what_was_saved_and_removes_the_file(kube, tui, tmp_path):
+    kube.apply(config_map("c", a="old"))
+    (tmp_path / "temporary").mkdir()
+    editor = "sh -c 'echo \"# mine\" >> $0; echo saved; exec sleep 60'"
+    screen = tui("cm /^c$", env={"EDITOR": editor, "TMPDIR": tmp_path / "temporary"})
+    screen.see(re.compile(r"\n c +1 "), "live")
+    screen.type("e")
+    screen.see("saved")
+    screen.process.send_signal(signal.SIGHUP)
+    screen.wait_exit()
+    assert ["# mine" in path.read_text() for path in (state_dir() / "edits").iterdir()] == [True]
+    assert not list((tmp_path / "temporary").iterdir())
