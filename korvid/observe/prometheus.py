@@ -120,11 +120,13 @@ class Prometheus(Backend):
         step, end = max(self.window(None) * 60 // points, 1), int(time.time())
         start = end - step * (points - 1)
         # A rate needs two samples, and scrapes are commonly up to a minute apart.
-        query = promql(signal, subject, f"{max(step, 120)}s", "namespace", pod_suffix)
+        span = max(step, 120)
+        query = promql(signal, subject, f"{span}s", "namespace", pod_suffix)
+        share = step / span if signal == "restarts" else 1  # spans may overlap, and counts must add up
 
         def read(reply: Any) -> list[float]:
             found = {round(at): float(value) for series in reply["data"]["result"] for at, value in series["values"]}
-            return [found.get(start + step * point, math.nan) for point in range(points)]
+            return [found.get(start + step * point, math.nan) * share for point in range(points)]
 
         parameters = {"query": query, "start": start, "end": end, "step": step}
         return await self._fetch("/api/v1/query_range", parameters, self._mask_for(subject), read)

@@ -37,3 +37,11 @@ def test_an_answer_cites_a_kubernetes_read_and_a_prometheus_answer(module_kube, 
         screen.see("It has 0 replicas [E1] and failed 2 req/s [E2].")
         screen.type("\x01", ":ai E2\r")
         screen.see("source: prometheus", "truncated: no", "web-6c9f7d-bcdfg: 2 req/s")
+
+
+def test_the_why_view_draws_a_workloads_signals(module_kube, observed, tui, write_config):
+    write_config(observed)
+    screen = tui("--kubeconfig", module_kube.kubeconfig, "deployments", size=(80, 24))
+    screen.see("web")
+    screen.type("w")
+    screen.see("last 10 min", re.compile(r"cpu +█{30}  0\.75 cores"), "96 MiB", "about 10 in all", "4 req/s", "0.3 s")

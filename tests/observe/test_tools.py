@@ -2,12 +2,15 @@
 
 import contextlib
 import json
+import math
+import threading
 
 import pytest
 
 from korvid.agent.scope import open_scope
 from korvid.agent.toolbox import open_toolbox
 from korvid.app import Options, open_workspace
+from korvid.workspace.views.trends import sparkline
 from tests.harness.model import HANG, ScriptedModel, ScriptedServer, Step, call, say
 
 REPLY = {"status": "success", "data": {"result": [{"stream": {"pod": "web-1"}, "values": [["1", "refused"]]}]}}
@@ -71,3 +74,22 @@ def test_a_call_is_a_note_on_the_same_screen_and_a_hung_backend_delays_no_key(tu
         screen.until(lambda: len(server.received) == 2)
         screen.type("still typing")
         screen.see("still typing")
+
+
+def test_the_why_view_works_while_prometheus_hangs_and_then_shows_its_error(tui, write_config):
+    release = threading.Event()
+    with ScriptedServer(then=Step([release, b"no"], 403)) as server:
+        write_config(f"observability: {{prometheus: {{url: '{server.url}', timeout_seconds: 600}}}}")
+        screen = tui("--demo")
+        screen.see("RESTARTS", "Running")
+        screen.type("w")
+        screen.see("Metrics  loading")
+        screen.see_no("looking")
+        release.set()
+        screen.see(f"[permission] {server.host} refused")
+    assert len(server.received) == 1
+
+
+def test_a_sparkline_runs_from_zero_to_the_peak_and_keeps_gaps():
+    assert sparkline([0, 3, math.nan, 7, math.inf]) == "▁▄ █ "
+    assert sparkline([0, 0]) == "▁▁"

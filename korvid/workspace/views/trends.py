@@ -54,5 +54,11 @@ def _row(name: str, values: list[float]) -> Line:
     label, known = ("", f"  {name:<14}"), [*filter(math.isfinite, values)]
     if not known:
         return [label, ("dim", "no series")]
+    if name == "restarts":
+        return [
+            label,
+            ("name", sparkline(values)),
+            ("", f"  about {sum(known):.0f} in all" if any(known) else "  none"),
+        ]
     now, peak = (SIGNALS[name].show(value) for value in (values[-1], max(known)))
     return [label, ("name", sparkline(values)), ("", f"  {now}"), ("dim", f", peak {peak}")]
