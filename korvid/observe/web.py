@@ -2,7 +2,7 @@
 
 import ssl
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, urlsplit
 
 from korvid.errors import KorvidError
@@ -36,10 +36,8 @@ def header_safe(value: str) -> bool:
     return value.isascii() and value.isprintable()
 
 
-def http_client(ca_bundle: str) -> "httpx.AsyncClient":
-    """It trusts the system's authorities and the bundle's, and follows no redirect. Slow: call it in a thread."""
-    import httpx
-
+def http_options(ca_bundle: str) -> dict[str, Any]:
+    """For a client that trusts the system's authorities and the bundle's. Slow: call it in a thread."""
     tls = trusting(b"")
     try:
         if ca_bundle:
@@ -50,8 +48,15 @@ def http_client(ca_bundle: str) -> "httpx.AsyncClient":
         raise SetupError(f"network.ca_bundle: cannot read {ca_bundle}: {error.strerror}") from None
     # What is meant for this machine must not leave it through a proxy.
     direct = dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]", "all://0.0.0.0"])
+    return {"verify": tls, "mounts": direct, "timeout": None, "headers": {"User-Agent": "korvid"}}
+
+
+def http_client(ca_bundle: str) -> "httpx.AsyncClient":
+    """It follows no redirect. Slow: call it in a thread."""
+    import httpx
+
     try:
-        return httpx.AsyncClient(verify=tls, mounts=direct, timeout=None, headers={"User-Agent": "korvid"})
+        return httpx.AsyncClient(**http_options(ca_bundle))
     except (ImportError, ValueError, httpx.InvalidURL):
         raise SetupError("HTTP_PROXY, HTTPS_PROXY and ALL_PROXY must name an http:// or https:// proxy") from None
 
