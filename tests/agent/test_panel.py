@@ -52,13 +52,14 @@ async def test_without_a_provider_both_keys_show_how_to_set_one_up():
             assert workspace.panel is None
 
 
-def test_the_hint_is_given_once(tui):
+def test_the_hint_is_given_once(tui, home):
     first = tui("--demo")
     first.see("needs a model")
+    first.until((home / ".local/state/korvid/agent-hint.json").exists)
     first.type(":q\r")
     first.wait_exit()
     second = tui("--demo")
-    second.see("checkout", "describe")
+    second.see("checkout", ": command")
     second.type("\x01")
     second.see("provider: ollama")
     assert b"needs a model" not in second.output
