@@ -101,5 +101,5 @@ def _merge(own: list[Finding], victims: list[Finding]) -> Finding:
         cause=cause,
         evidence=tuple(dict.fromkeys(evidence))[:_MOST_EVIDENCE],
         affected=tuple(affected.values()),
-        remedy=next((each.remedy for each in own if each.remedy), None),
+        remedy=next((each.remedy for each in everything if each.remedy and each.remedy.ref == first.ref), None),
     )

@@ -53,9 +53,15 @@ def nodes(facts: Facts) -> Iterator[Finding]:
                 cause = f"node {row.name} has {each.type}: {each.message or each.reason}"
                 fix = "Free that resource on the node." if "Pressure" in each.type else "Check the machine."
                 yield Finding(Severity.WARNING, ref, cause, fix, (stated(ref, each),))
-        if row.detail.spec.get("unschedulable") and not facts.namespaces:
-            cordoned = (field(ref, "spec.unschedulable", "true"),)
-            yield Finding(Severity.INFO, ref, f"node {row.name} is cordoned", "Uncordon it after its upkeep.", cordoned)
+    closed = [ref_of(NODES, row) for row in facts.each(NODES) if row.detail.spec.get("unschedulable")]
+    if closed and not facts.namespaces:
+        yield cordoned(*closed)
+
+
+def cordoned(node: Ref, *others: Ref) -> Finding:
+    cause = f"node {node.name} is cordoned" + (f", as are {len(others)} more" if others else "")
+    evidence = (field(node, "spec.unschedulable", "true"),)
+    return Finding(Severity.INFO, node, cause, "Uncordon it if its upkeep is over.", evidence, others)
 
 
 def api_services(facts: Facts) -> Iterator[Finding]:

@@ -7,10 +7,11 @@ from korvid.diagnose.facts import PATIENCE, dig, field, happened, some, stated
 from korvid.diagnose.report import Evidence, Finding, quote
 from korvid.diagnose.rules import probes
 from korvid.diagnose.rules.dependencies import with_dependency
-from korvid.diagnose.rules.logs import errors_in, is_repeating
+from korvid.diagnose.rules.logs import errors_in, is_repeating, weight_of
 from korvid.diagnose.rules.patient import Patient
 from korvid.diagnose.shapes import State, condition
 from korvid.errors import did_you_mean
+from korvid.k8s.ownership import references
 from korvid.k8s.resources import CONFIG_MAPS, NODES, Ref
 from korvid.k8s.units import MINUTE, age, timestamp
 
@@ -53,7 +54,7 @@ def crash(patient: Patient) -> Finding:
         handler = probes.action(dig(patient.container, "lifecycle", "postStart") or {})
         cause = f"{who} is killed because its postStart hook ({handler}) fails"
         return patient.finding(cause, "Correct or remove the hook.", happened(patient.ref, hook), state)
-    if killed := probes.killed(patient, ended, state, *logged):
+    if killed := probes.killed(patient, ended, lines, state, *logged):
         return with_dependency(patient, killed, lines)
     if not ended.exit_code and (status.state.terminated or status.last_state.terminated):
         cause = f"{who} exits with code 0, and restartPolicy Always starts it again and again"
@@ -61,6 +62,8 @@ def crash(patient: Patient) -> Finding:
     said = quote(logged[0].text if logged else ended.message, 240)
     if said and logged and not errors_in(lines):
         said = f"its last line is {said!r}"
+    elif logged and logged[-1] is not logged[0] and weight_of(lines[-1]) >= 0 and logged[-1].text in lines[-1]:
+        said += f"; then: {quote(logged[-1].text, 160)}"
     cause = f"{who} exits with {_code(ended.exit_code)}" + (f": {said}" if said else "")
     fix = "Correct what the log names." if said else "It left no message: check its command and arguments."
     evidence = [*logged, state]
@@ -137,7 +140,7 @@ def pull(patient: Patient) -> Finding:
         names = re.search(r"\((.*?)\)", secret.message)
         why += f", and its image pull Secret {names[1] if names else ''} does not exist"
         evidence.append(happened(patient.ref, secret))
-    return patient.finding(f"cannot pull image {image} for {patient.who}: {why}", fix, *evidence)
+    return patient.finding(f"{patient.who} cannot pull image {image}: {why}", fix, *evidence)
 
 
 def create(patient: Patient) -> Finding:
@@ -149,7 +152,7 @@ def create(patient: Patient) -> Finding:
     if "runAsNonRoot" in waiting.message or "non-root" in waiting.message:
         fix = "Set securityContext.runAsUser to a number other than 0, or use an image that has such a user."
     detail = waiting.message.partition(" (pod: ")[0] or waiting.reason
-    return patient.finding(f"{patient.who} cannot be created: {detail}", fix, state)
+    return patient.finding(f"{patient.who} cannot start: {detail}", fix, state)
 
 
 _SUPPLY = "Create what is missing, or correct the reference to it."
@@ -166,9 +169,9 @@ def _missing(patient: Patient, message: str) -> str:
     if keyless := _NO_KEY.search(message):
         key, kind, name = keyless.groups()
     elif item := _NO_ITEM.search(message):
-        volume: object = next((v for v in patient.manifest["spec"].get("volumes") or [] if v["name"] == item[1]), {})
-        name = dig(volume, "configMap", "name") or dig(volume, "secret", "secretName") or f"of volume {item[1]}"
         key, kind = item[3], "Secret" if item[2] == "secret" else "ConfigMap"
+        used = (each for each in references(patient.manifest) if each.how == f"volume {item[1]}" and key in each.keys)
+        name = next((each.name for each in used), f"of volume {item[1]}")
     else:
         return ""
     held = facts.whole(Ref(CONFIG_MAPS, namespace, name)) if kind == "ConfigMap" and " " not in name else None
@@ -205,6 +208,12 @@ def preparing(patient: Patient) -> Finding | None:
         cause = f"the pod has been starting for {age(patient.age)}: {pulling.message}"
         fix = "Check the image's size, and the node's route to the registry."
         return patient.finding(cause, fix, happened(patient.ref, pulling), sure=patient.age > _LONG_WAIT)
+    hooks = [hook for each in patient.manifest["spec"]["containers"] if (hook := dig(each, "lifecycle", "postStart"))]
+    if hooks and any(each.reason == "Started" for each in events):
+        cause = f"its postStart hook ({probes.action(hooks[0])}) has not returned in {age(patient.age)}"
+        return patient.finding(
+            cause, "Make the hook end.", field(patient.ref, "spec.containers", "has a postStart hook")
+        )
     gone = facts.lacks(NODES, "", node)
     cause = f"node {node} {'does not exist' if gone else f'has not started the pod in {age(patient.age)}'}"
     return patient.finding(cause, "Check that node and its kubelet.", field(patient.ref, "spec.nodeName", node))

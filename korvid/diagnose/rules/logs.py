@@ -41,13 +41,14 @@ def lines_of(log: str) -> list[str]:
     return [_STAMP.sub("", line) for line in lines if line.strip()]
 
 
+def weight_of(line: str) -> int:
+    """Above zero for an error, and below it for routine, a farewell or a stack frame."""
+    return sum(weight for weight, sign in _SIGNS if sign.search(line))
+
+
 def errors_in(lines: list[str], most: int = 3) -> list[str]:
     """The deciding line first. Of two that say as much, the later one wins."""
-    scored = [
-        (score + 2 * place / len(lines), line)
-        for place, line in enumerate(lines)
-        if (score := sum(weight for weight, sign in _SIGNS if sign.search(line))) > 0
-    ]
+    scored = [(weight + 2 * n / len(lines), line) for n, line in enumerate(lines) if (weight := weight_of(line)) > 0]
     # A retry loop says one thing many times, with other numbers.
     distinct: dict[str, str] = {}
     for _, line in sorted(scored, reverse=True):

@@ -28,6 +28,8 @@ class Patient:
         self.container: dict[str, Any] = chosen.spec if chosen else {}
         self._init = bool(chosen and chosen.role != "main")
         self.who = f"{chosen.role} container {container}".removeprefix("main ") if chosen else "the pod"
+        if chosen and not self._init and len(pod.spec.containers) == 1:
+            self.who = "it"  # a row has little room, and better uses for it
         statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
         self.status = next((each for each in statuses if each.name == container), ContainerStatus(container))
 

@@ -8,12 +8,12 @@ import msgspec
 from korvid.diagnose.facts import PATIENCE, Facts, field, identity, ref_of
 from korvid.diagnose.report import Finding, Severity
 from korvid.diagnose.rules import containers, probes, scheduling
-from korvid.diagnose.rules.cluster import lost_nodes
+from korvid.diagnose.rules.cluster import cordoned, lost_nodes
 from korvid.diagnose.rules.patient import Patient
 from korvid.diagnose.rules.symptoms import Symptom, Trouble, symptom_of
 from korvid.diagnose.rules.workloads import is_history, rollback
 from korvid.diagnose.shapes import KEEPERS, Pod, condition
-from korvid.k8s.resources import JOBS, PODS, Ref
+from korvid.k8s.resources import JOBS, NODES, PODS, Ref
 from korvid.k8s.rows import Row
 from korvid.k8s.units import DAY, HOUR, timestamp
 
@@ -69,7 +69,10 @@ def pods(facts: Facts) -> Iterator[Finding]:
         groups = sorted(roots[root].values(), key=lambda group: group.symptom)
         explained = [each for group in groups[:_GROUPS_FOR_EACH_ROOT] if (each := _explain(facts, root, group))]
         rest = [ref_of(PODS, row) for group in groups[_GROUPS_FOR_EACH_ROOT:] for row in group.pods]
-        yield from (attrs.evolve(each, affected=(*each.affected, *rest)) for each in explained)
+        for each in explained:
+            yield attrs.evolve(each, affected=(*each.affected, *rest))
+            if each.remedy and each.remedy.ref.resource == NODES:
+                yield cordoned(each.remedy.ref)
 
 
 def _explain(facts: Facts, root: Ref, group: _Group) -> Finding | None:
@@ -92,7 +95,7 @@ def _explain(facts: Facts, root: Ref, group: _Group) -> Finding | None:
     severity = finding.severity
     if failed and not _still_matters(facts, chain, group.pods):
         severity = Severity.INFO
-    elif severity is Severity.WARNING and kept and owner and not owner.detail.ready:
+    elif severity is Severity.WARNING and kept and owner and _is_down(owner, group):
         severity = Severity.CRITICAL
     remedy = finding.remedy or (rollback(facts, chain) if severity is not Severity.INFO and not failed else None)
     affected = [*group.between, *(ref_of(PODS, each) for each in group.pods)]
@@ -104,6 +107,12 @@ def _explain(facts: Facts, root: Ref, group: _Group) -> Finding | None:
         fix=finding.fix + (f" Or {remedy.label}." if remedy and not finding.remedy else ""),
         affected=tuple(each for each in affected if identity(each) != identity(root)),
     )
+
+
+def _is_down(owner: Row, group: _Group) -> bool:
+    """A pod that is ready between two crashes does not count."""
+    looping = sum(pod.detail.ready for pod in group.pods) if group.symptom.trouble is Trouble.CRASH else 0
+    return bool(owner.detail.ready <= looping)
 
 
 def _ended(pod: Row) -> float:

@@ -14,6 +14,7 @@ from korvid.k8s.units import age, timestamp
 
 # Answers that waiting will not change.
 _FINAL = re.compile(r"statuscode: 4(?!29)\d\d|executable file not found|errored|HTTP response to HTTPS|unimplemented")
+_LISTENING = re.compile(r"(?:listening|serving|started) .{0,60}?(?:port |:)(\d{2,5})\b(?![.:]\d)", re.IGNORECASE)
 
 
 def action(probe: dict[str, Any]) -> str:
@@ -36,7 +37,7 @@ def _budget(probe: dict[str, Any]) -> int:
 class _Failure:
     """What one probe asks, and what it gets."""
 
-    def __init__(self, patient: Patient, kind: str) -> None:
+    def __init__(self, patient: Patient, kind: str, lines: list[str]) -> None:
         self.probe = probe = patient.container.get(f"{kind}Probe") or {}
         event = patient.event("Unhealthy", f"{kind} probe")
         self.evidence = [happened(patient.ref, event)] if event else []
@@ -56,10 +57,13 @@ class _Failure:
         self.answer = f": {quote(answer, 200)}" if answer else ""
         if self.wrong_port:
             self.answer += f"; the container declares port {some([str(port['containerPort']) for port in ports])}"
+        listening = [found[1] for line in lines if (found := _LISTENING.search(line))]
+        if self.refused and listening and not ports and str(_port(probe)) not in listening:
+            self.final, self.answer = True, f"{self.answer}; its log says that it listens on {listening[-1]}"
         self.fix = "Point the probe at what the container serves." if self.final else ""
 
 
-def killed(patient: Patient, ended: State, *evidence: Evidence) -> Finding | None:
+def killed(patient: Patient, ended: State, lines: list[str], *evidence: Evidence) -> Finding | None:
     """If it was the kubelet that ended the last run."""
     for kind in ("startup", "liveness"):
         if f"{kind}Probe" not in patient.container:
@@ -68,7 +72,7 @@ def killed(patient: Patient, ended: State, *evidence: Evidence) -> Finding | Non
         # Events are rate-limited, so a signal's exit code counts even where the last kill has no event of its own.
         signalled = ended.exit_code in (0, 137, 143) and (event or patient.event("Unhealthy", f"{kind} probe"))
         if signalled or (event and event.last_seen >= timestamp(ended.started_at)):
-            failure = _Failure(patient, kind)
+            failure = _Failure(patient, kind, lines)
             fix = "Find why it stops answering, or loosen the probe."
             if kind == "startup" or failure.refused:
                 fix = f"It gets {_budget(failure.probe)}s to start: allow more in a startupProbe, or correct the probe."
@@ -81,8 +85,10 @@ def unready(patient: Patient) -> Finding | None:
     now, started = patient.facts.now, timestamp((patient.status.state.running or State()).started_at)
     kind = "startup" if "startupProbe" in patient.container and not patient.status.started else "readiness"
     if f"{kind}Probe" not in patient.container:
-        return None
-    failure = _Failure(patient, kind)
+        cause, state = f"{patient.who} runs, but is not marked ready", patient.state("ready", "false")
+        return patient.finding(cause, "Check its node's kubelet.", state) if now - started > PATIENCE else None
+    lines, logged = patient.log(previous=False)
+    failure = _Failure(patient, kind, lines)
     delay, since = failure.probe.get("initialDelaySeconds", 0), unready_since(patient.pod)
     if now - started < delay + SETTLE:
         return None
@@ -92,7 +98,6 @@ def unready(patient: Patient) -> Finding | None:
         allowed = _budget(failure.probe) + SETTLE
     else:
         allowed = max(delay + PATIENCE, _budget(failure.probe), 2 * patient.start_up)
-    lines, logged = patient.log(previous=False)
     sure = now - started > allowed
     state = "is not ready" if sure else f"is still starting after {age(now - started)}"
     cause = f"{patient.who} {state}: its {failure.text} fails{failure.answer}"

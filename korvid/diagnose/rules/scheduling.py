@@ -158,7 +158,7 @@ def _nodes(patient: Patient) -> Finding | None:
         finding = patient.finding(
             f"node {node.name} is cordoned{others}", "Uncordon it if its upkeep is over.", cordoned
         )
-        return attrs.evolve(finding, remedy=Remedy("uncordon", ref, f"uncordon {ref}"))
+        return attrs.evolve(finding, remedy=Remedy("uncordon", ref, f"uncordon {ref}"), blames=ref)
     text = f"{taint['key']}={taint.get('value', '')}".rstrip("=") + f":{taint['effect']}"
     return patient.finding(
         f"it does not tolerate taint {text} of node {node.name}{others}",

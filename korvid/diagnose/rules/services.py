@@ -144,6 +144,8 @@ def misrouted(facts: Facts, service: Row) -> Finding | None:
     if not (pods := backends(facts, service)):
         return None
     targets = [each.get("targetPort", each.get("port")) for each in spec.get("ports") or []]
+    if mismatch := _other_protocol(facts, service, pods[0]):
+        return mismatch
     offered: set[int | str] = set()
     for pod in pods:
         if (offered := offered | _ports(pod.detail)).issuperset(targets):
@@ -170,6 +172,22 @@ def misrouted(facts: Facts, service: Row) -> Finding | None:
         (field(ref, "spec.ports", f"targetPort {wrong[0]}"), field(pod_ref, "spec.containers", f"ports {listed}")),
         (facts.owners(PODS, pods[0])[-1],),
     )
+
+
+def _other_protocol(facts: Facts, service: Row, pod: Row) -> Finding | None:
+    ref, ports = ref_of(SERVICES, service), service.detail.spec.get("ports") or []
+    declared = [port for container in pod.detail.spec.containers for port in container.ports]
+    for target in dict.fromkeys(each.get("targetPort") for each in ports):
+        sent = sorted({each.get("protocol", "TCP") for each in ports if each.get("targetPort") == target})
+        taken = sorted({each.protocol for each in declared if target in (each.container_port, each.name)})
+        if taken and not {*sent} & {*taken}:
+            cause = (
+                f"Service {service.name} sends {some(sent)} to port {target}, which its pods declare as {some(taken)}"
+            )
+            evidence = (field(ref, "spec.ports", some(sent)), field(ref_of(PODS, pod), "spec.containers", some(taken)))
+            owner = facts.owners(PODS, pod)[-1]
+            return Finding(Severity.WARNING, ref, cause, "Make the protocols agree.", evidence, (owner,))
+    return None
 
 
 def _mentions(facts: Facts, pod: Ref, port: int) -> bool:

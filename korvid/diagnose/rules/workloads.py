@@ -57,6 +57,15 @@ _REFUSALS = (
         "Change what the server refuses.",
     ),
 )
+# A CronJob's other warnings, such as that about a Job started by hand, stop nothing.
+_NO_RUN = (
+    "FailedCreate",
+    "MissSchedule",
+    "FailedNeedsStart",
+    "UnparseableSchedule",
+    "InvalidSchedule",
+    "UnknownTimeZone",
+)
 _REVISION = "deployment.kubernetes.io/revision"
 
 
@@ -214,8 +223,9 @@ def cron_jobs(facts: Facts) -> Iterator[Finding]:
             Query(EVENTS, scope, fields="type=Warning,involvedObject.kind=CronJob", detail=EventDetail)
         )
         ours = (each.detail for each in (warnings or {}).values() if each.detail.involved_object.uid == row.uid)
+        ours = (each for each in ours if each.reason in _NO_RUN)
         event = max(ours, key=lambda each: each.last_seen, default=None)
-        if event and event.last_seen > timestamp(status.get("lastScheduleTime")) + PATIENCE:
+        if event and event.last_seen > timestamp(status.get("lastScheduleTime")) + SETTLE:
             if event.reason == "FailedCreate":
                 yield _refused(facts, [ref], event.message, happened(ref, event), "Jobs")
             elif not status.get("active"):
