@@ -13,6 +13,8 @@ from korvid.workspace.view import View
 from korvid.workspace.workspace import Workspace
 
 _MESSAGE_LINES = 3
+# Hinted first wherever they apply: on a narrow screen, looking comes before changing.
+_READING = ("logs", "why", "describe")
 
 
 def header(workspace: Workspace, width: int) -> list[Line]:
@@ -90,7 +92,10 @@ def hints(workspace: Workspace, width: int) -> Line:
     first_keys = {binding.spec.name: binding for binding in reversed(workspace.keymap.bindings(view.tags))}
     bindings = sorted(
         (binding for binding in reversed(first_keys.values()) if binding.spec.hint and ranks(binding.spec)),
-        key=lambda binding: min(ranks(binding.spec)),
+        key=lambda binding: (
+            _READING.index(binding.spec.name) if binding.spec.name in _READING else len(_READING),
+            min(ranks(binding.spec)),
+        ),
     )
     entries = [
         (key_label(binding.key), binding.spec.hint, "dim" if workspace.hooks.denial(binding.spec, view) else "")

@@ -8,7 +8,7 @@ import tty
 from collections.abc import AsyncIterator, Callable
 
 import trio
-import urwid
+from urwid.canvas import Canvas
 
 from korvid.errors import KorvidError
 from korvid.nursery.threads import in_thread
@@ -105,7 +105,7 @@ class Display(Terminal):
         self._extra += f"\x1b]52;c;{base64.b64encode(data).decode()}\x1b\\"
         self._changed()
 
-    async def draw(self, canvas: urwid.Canvas) -> None:
+    async def draw(self, canvas: Canvas) -> None:
         """Returns when the line has carried the frame, so a slow one skips frames. The caller holds the lock."""
         frame = self._painter.paint(canvas) + self._cursor(canvas.cursor is not None) + self._extra
         self._extra = ""

@@ -20,6 +20,7 @@ from korvid.workspace.session import Session
 from korvid.workspace.views.resources import ResourceView, view_of
 from korvid.workspace.views.table import TableView
 from korvid.workspace.views.text import TextView
+from korvid.workspace.views.vanished import VanishedNamespace
 from korvid.workspace.workspace import Call, Workspace, applies
 
 
@@ -241,3 +242,7 @@ class KindsView(TableView):
 def api_resources(call: Call) -> None:
     """List every kind that the cluster has."""
     call.pane.show(KindsView(call.session))
+
+
+def install(workspace: Workspace) -> None:
+    workspace.hooks.extensions.append(VanishedNamespace)
