@@ -109,9 +109,10 @@ class Conversation:
         """Forget what was said. What was spent still counts."""
         self.history = History()
 
-    async def consult(self, system: str, text: str) -> str:
+    async def consult(self, system: str, text: str, names: Iterable[str] = ()) -> str:
         """One request with no tools and no history, under the same privacy and budget. Raises BudgetSpent."""
         self.budget.check()
+        self._stand_ins.learn(names)  # of objects in the text, whose kinds the survey may not list
         with plain_errors():
             await self._stand_ins.survey(self.scope)
         request = Request(system, (User(await in_thread(self._outgoing, text)),))
