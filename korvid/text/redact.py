@@ -76,7 +76,7 @@ _LOWER_CASE = [
     for pattern in (
         rb"""://[^\s/:@"]*+:(?!\d++[/?#,]|[\da-f:]*+\])((?:[^\s":]|:(?!//))+)@""",
         rb"://([\w-]{20,}+)@",
-        rb"private key(?: block)?-----\s?((?:[^-]|-(?!----)){1,13000}+)",
+        rb"-----begin [a-z ]{0,20}private key(?: block)?-----\s?((?:[^-]|-(?!----)){1,13000}+)",
         rb"bearer (?=[a-z]{0,19}[^a-z\s]|[a-z]{20})([\w.~+/=-]{8,}+)",
         rb"""identified by ['"]([^'"\n]*+)""",
         rb"hooks\.slack\.com/services/([\w/]++)",
