@@ -38,6 +38,7 @@ def build_parser(subcommand: str = "") -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     _add_common(parser)
+    parser.set_defaults(build_parser=build_parser, subcommands=SUBCOMMANDS)  # for completion
     if subcommand:
         importlib.import_module(f"korvid.subcommands.{subcommand}").add_arguments(parser)
     else:

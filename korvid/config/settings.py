@@ -10,8 +10,10 @@ import attrs
 from korvid.config.agent import AgentSettings
 from korvid.config.audit import AuditSettings
 from korvid.config.debug import DebugSettings
+from korvid.config.k9s import why_readonly
 from korvid.config.logs import LogSettings
 from korvid.config.mcp import McpSettings
+from korvid.config.plugins import PluginSettings
 from korvid.config.reading import ConfigError, Mistake, Mistakes, structure
 from korvid.files import config_dir
 from korvid.text.yamls import load_mapping
@@ -45,9 +47,9 @@ class Settings:
     agent: AgentSettings = attrs.Factory(AgentSettings)
     mcp: McpSettings = attrs.Factory(McpSettings)
     network: NetworkSettings = attrs.Factory(NetworkSettings)
+    plugins: PluginSettings = attrs.Factory(PluginSettings)
     # The features that use these check them, and turn off only the part that is wrong.
     observability: dict[str, Any] = attrs.Factory(dict)
-    plugins: dict[str, Any] = attrs.Factory(dict)
     aliases: dict[str, str] = attrs.Factory(dict)
     hotkeys: dict[str, Any] = attrs.Factory(dict)
     views: dict[str, Any] = attrs.Factory(dict)
@@ -61,10 +63,18 @@ class Config:
     # Flags, which no file can override or set.
     readonly: bool = False
     skip_approvals: bool = False
+    _k9s_marks: dict[str, str] = attrs.field(factory=dict, init=False, eq=False)
 
     def for_context(self, context: str) -> Settings:
         settings = self.contexts.get(context, self.settings)
-        return attrs.evolve(settings, readonly=True) if self.readonly else settings
+        return attrs.evolve(settings, readonly=True) if self.readonly or self.k9s_mark(context) else settings
+
+    def k9s_mark(self, context: str) -> str:
+        """Why k9s's files make a context read-only, if they do."""
+        if context not in self._k9s_marks:
+            heeded = self.contexts.get(context, self.settings).plugins.k9s
+            self._k9s_marks[context] = why_readonly(context) if heeded else ""
+        return self._k9s_marks[context]
 
     def is_protected(self, context: str) -> bool:
         patterns = self.settings.protected_contexts + self.for_context(context).protected_contexts

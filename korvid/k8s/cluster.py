@@ -31,7 +31,7 @@ class _Items(msgspec.Struct, Generic[T]):
 class Cluster:
     """Usable as soon as it is made; `run` must be running for watches and discovery."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, linger: float = WATCH_LINGER) -> None:
         self.context = context
         self.api = Api(context)
         self.tasks = Supervisor()
@@ -42,7 +42,7 @@ class Cluster:
             lambda query: Reflector(self.api, Store(query)),
             Reflector.run,
             lambda reflector, error: reflector.store.fail(error),
-            WATCH_LINGER,
+            linger,
         )
 
     async def run(self) -> None:

@@ -14,6 +14,7 @@ from korvid.k8s.units import timestamp
 ACCEPT_TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io,{JSON}"
 Key = tuple[str, str]  # namespace, name
 T = TypeVar("T")
+Detail = type | Callable[[msgspec.Raw], Any] | None
 
 
 # Passed this way since mypy would have every subclass repeat `frozen`, which msgspec inherits.
@@ -114,17 +115,20 @@ _MOST_SHARED = 20_000
 
 
 class RowDecoder:
-    """`detail` is a `Narrow` struct for fields beside the metadata, `dict` for the whole object, or None.
+    """`detail` is a `Narrow` struct for fields beside the metadata, `dict` for the whole object, None, or a function
+    from the object's JSON to what is kept of it.
 
     Equal details are stored once, provided that they hold tuples rather than lists or dicts.
     """
 
-    def __init__(self, detail: type | None, now: Callable[[], float]) -> None:
+    def __init__(self, detail: Detail, now: Callable[[], float]) -> None:
         self._now = now
         self._detail = detail
         wire: Any = _Object
         if detail is dict:
             wire = dict[str, Any]
+        elif detail and not isinstance(detail, type):
+            wire = msgspec.Raw
         elif detail:
             metadata = ("metadata", Metadata | None, None)
             wire = msgspec.defstruct(detail.__name__, [metadata], bases=(detail,))
@@ -173,6 +177,8 @@ class RowDecoder:
         if self._detail is dict:
             metadata = msgspec.convert(source.get("metadata") or {}, Metadata)
             source.get("metadata", {}).pop("managedFields", None)
+        elif self._detail and isinstance(source, msgspec.Raw):
+            metadata, source = msgspec.json.decode(source, type=_Object).metadata, self._detail(source)
         else:
             metadata = source.metadata or Metadata()
             msgspec.structs.force_setattr(source, "metadata", None)

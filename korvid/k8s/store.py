@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import attrs
 
 from korvid.k8s.resources import Resource
-from korvid.k8s.rows import Heading, Key, Row
+from korvid.k8s.rows import Detail, Heading, Key, Row
 
 
 @attrs.frozen
@@ -16,7 +16,7 @@ class Query:
     namespace: str = ""  # all of them
     labels: str = ""
     fields: str = ""
-    detail: type | None = None  # see RowDecoder
+    detail: Detail = None  # see RowDecoder
 
 
 class Freshness(enum.StrEnum):

@@ -89,7 +89,7 @@ def hints(workspace: Workspace, width: int) -> Line:
     def ranks(spec: Spec) -> list[int]:
         return [order.index(tag) for tag in spec.hint_on or spec.on or [""] if tag in order]
 
-    first_keys = {binding.spec.name: binding for binding in reversed(workspace.keymap.bindings(view.tags))}
+    first_keys = {(b.spec.name, b.spec.hint): b for b in reversed(workspace.keymap.bindings(view.tags))}
     bindings = sorted(
         (binding for binding in reversed(first_keys.values()) if binding.spec.hint and ranks(binding.spec)),
         key=lambda binding: (

@@ -48,9 +48,11 @@ class Entry:
 
 
 def entries(specs: Iterable[Spec], bindings: Iterable[Binding]) -> list[Entry]:
-    found = {spec.name: Entry(spec, {}) for spec in specs}
+    found = {(spec.name, spec.help): Entry(spec, {}) for spec in specs}
     for binding in bindings:
-        found[binding.spec.name].keys.setdefault(binding.arguments, []).append(key_label(binding.key))
+        # The user's plugins share one command, each under its own description.
+        entry = found.setdefault((binding.spec.name, binding.spec.help), Entry(binding.spec, {}))
+        entry.keys.setdefault(binding.arguments, []).append(key_label(binding.key))
     return list(found.values())
 
 

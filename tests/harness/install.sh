@@ -3,7 +3,7 @@
 set -euo pipefail
 tools=${KORVID_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/korvid-test-tools}
 
-packages=(busybox-static containerd iproute2 runc socat)
+packages=(busybox-static containerd fish iproute2 runc socat zsh)
 if ! dpkg --status "${packages[@]}" >/dev/null 2>&1; then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${packages[@]}" >/dev/null

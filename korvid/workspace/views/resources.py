@@ -29,6 +29,8 @@ _SYNC_STEP = 2000
 class Extension:
     """Adds to resource tables, through `hooks.extensions`. Call `view.rebuild_columns()` when the columns change."""
 
+    settled = True  # its columns have what they were waiting for
+
     def columns(self, columns: list[Column]) -> list[Column]:
         return columns
 
@@ -87,7 +89,8 @@ class ResourceView(TableView):
 
     @property
     def settled(self) -> bool:  # type: ignore[override]
-        return bool(self.stores) and all(store.complete or store.error for store in self.stores)
+        listed = bool(self.stores) and all(store.complete or store.error for store in self.stores)
+        return listed and all(extension.settled for extension in self.extensions)
 
     @property
     def empty_text(self) -> str:  # type: ignore[override]
