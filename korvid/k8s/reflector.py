@@ -9,7 +9,7 @@ import trio
 from korvid.errors import KorvidError
 from korvid.k8s.api import Api, Params
 from korvid.k8s.errors import ApiError, Expired, Unreachable
-from korvid.k8s.rows import ACCEPT_TABLE, Batch, Key, RowDecoder
+from korvid.k8s.rows import ACCEPT_TABLE, Batch, RowDecoder
 from korvid.k8s.store import Freshness, Store
 from korvid.nursery.supervise import Backoff, Signal
 from korvid.nursery.threads import ThreadStream
@@ -27,8 +27,7 @@ class Reflector:
     def __init__(self, api: Api, store: Store) -> None:
         self.store = store
         self._api = api
-        self._decoder = RowDecoder(store.query.detail, api.now)
-        self._version = ""  # where to watch from; empty when a list is due
+        self._decoder = RowDecoder(store.query.detail, api.now, store.query.resource)
         self._hurry = Signal()
 
     def retry_now(self) -> None:
@@ -47,7 +46,7 @@ class Reflector:
                 if isinstance(error, Unreachable):
                     refused.reset()
                 else:
-                    self._version = ""
+                    self.store.version = ""
                 if not isinstance(error, Expired) or not self.store.complete:
                     self.store.fail(error)
                 delay = (unreachable if isinstance(error, Unreachable) else refused).next_delay()
@@ -62,11 +61,11 @@ class Reflector:
 
     async def _list_and_watch(self) -> float:
         """Returns how long to wait before the next round."""
-        listed = not self._version
+        listed = not self.store.version
         if listed:
             await self._list()
         refusal = None
-        if self._version and "watch" in self.store.query.resource.verbs:
+        if self.store.version and "watch" in self.store.query.resource.verbs:
             try:
                 await self._watch()
                 return 0
@@ -74,7 +73,7 @@ class Reflector:
                 if not listed or error.code not in (403, 405, 501):
                     raise
                 refusal = error
-        self._version = ""
+        self.store.version = ""
         self.store.mark(Freshness.POLLING, refusal)
         return POLL_SECONDS + len(self.store.rows) / 500
 
@@ -92,16 +91,15 @@ class Reflector:
         async with self._request(params, self._decoder.listed, LIST_SECONDS, backlog=4) as stream:
             async for batches in stream:
                 for last in batches:
-                    store.headings = last.headings or store.headings
                     if missing:
                         missing.difference_update([row.key for row in last.rows])
-                    store.announce(store.put(last.rows))
+                    store.apply([last])
                 if not store.complete and store.rows:
                     store.mark(Freshness.PARTIAL)
         store.heard_at = self._api.now()
         if last.more:
             return False
-        store.complete, self._version = True, last.version
+        store.complete, store.version = True, last.version
         store.announce(store.drop(missing))
         return True
 
@@ -109,7 +107,7 @@ class Reflector:
         store, seconds = self.store, random.randint(*WATCH_SECONDS)
         params: Params = {
             "watch": True,
-            "resourceVersion": self._version,
+            "resourceVersion": store.version,
             "allowWatchBookmarks": True,
             "timeoutSeconds": seconds,
         }
@@ -117,15 +115,9 @@ class Reflector:
             store.heard_at = self._api.now()
             store.mark(Freshness.LIVE)
             async for events in stream:
-                changed: list[Key] = []
-                for event in events:
-                    changed += store.drop([row.key for row in event.rows]) if event.deleted else store.put(event.rows)
-                    self._version = event.version or self._version
-                    if event.headings and event.headings != store.headings:
-                        store.headings = event.headings
+                store.version = next((event.version for event in reversed(events) if event.version), store.version)
                 store.heard_at = self._api.now()
-                if changed:
-                    store.announce(changed)
+                store.apply(events)
 
     def _request(
         self, params: Params, parse: Callable[[Iterator[bytes]], Iterable[Batch]], seconds: float, backlog: int

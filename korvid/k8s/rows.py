@@ -8,6 +8,7 @@ import msgspec
 
 from korvid.k8s.api import JSON
 from korvid.k8s.errors import ClusterError, refusal
+from korvid.k8s.resources import Resource
 from korvid.k8s.slices import lines, list_slices
 from korvid.k8s.units import timestamp
 
@@ -121,7 +122,8 @@ class RowDecoder:
     Equal details are stored once, provided that they hold tuples rather than lists or dicts.
     """
 
-    def __init__(self, detail: Detail, now: Callable[[], float]) -> None:
+    def __init__(self, detail: Detail, now: Callable[[], float], resource: Resource | None = None) -> None:
+        self.resource = resource  # what it reads, for a profile
         self._now = now
         self._detail = detail
         wire: Any = _Object
@@ -144,11 +146,11 @@ class RowDecoder:
     def watched(self, chunks: Iterable[bytes]) -> Iterator[Batch]:
         for line in lines(chunks):
             try:
-                yield self._event(line)
+                yield self.event(line)
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 raise ClusterError(f"a watch event cannot be read: {error}") from None
 
-    def _event(self, line: bytes) -> Batch:
+    def event(self, line: bytes) -> Batch:
         # A bookmark's object is an empty one, with nulls where a real one has lists.
         event = (self._bookmark if b'"BOOKMARK"' in line[:24] else self._table_event)(line)
         table = event.object

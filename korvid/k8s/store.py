@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import attrs
 
 from korvid.k8s.resources import Resource
-from korvid.k8s.rows import Detail, Heading, Key, Row
+from korvid.k8s.rows import Batch, Detail, Heading, Key, Row
 
 
 @attrs.frozen
@@ -41,6 +41,7 @@ class Store:
         self.freshness = Freshness.LOADING
         self.error: Exception | None = None  # why it is stale, failed or polling
         self.complete = False  # a whole list has arrived
+        self.version = ""  # where to watch from; empty when a list is due
         self.heard_at = 0.0  # when the server was last heard from, by its clock
         self._subscribers: list[Subscriber] = []
 
@@ -52,6 +53,15 @@ class Store:
             yield
         finally:
             self._subscribers.remove(subscriber)
+
+    def apply(self, batches: Iterable[Batch]) -> None:
+        """Take in what the server sent, and tell the subscribers once."""
+        changed, headings = [], self.headings
+        for batch in batches:
+            changed += self.drop([row.key for row in batch.rows]) if batch.deleted else self.put(batch.rows)
+            self.headings = batch.headings or self.headings
+        if changed or headings != self.headings:
+            self.announce(changed)
 
     def put(self, rows: Iterable[Row]) -> list[Key]:
         changed = []

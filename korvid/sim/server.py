@@ -1,6 +1,7 @@
 """The API of the simulated cluster: discovery, get, list, watch, logs and delete. The rest is answered with 501."""
 
 import contextlib
+import itertools
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +31,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, world: World, log: Log) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.world, self.log = world, log
+        self.extras: dict[str, Callable[[], object]] = {}  # paths outside the Kubernetes API
 
 
 class _Refusal(Exception):
@@ -65,6 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, path: str, body: bytes) -> Iterable[bytes]:
         if path == "/version":
             return [encode({"major": "1", "minor": "34", "gitVersion": "v1.34.0-simulated"})]
+        if extra := self.server.extras.get(path):
+            return [encode(extra())]
         if path in ("/api", "/apis"):
             return [encode(_discovery(path))]
         if review := _REVIEWS.get(path.rpartition("/")[2]):
@@ -106,6 +110,8 @@ class _Handler(BaseHTTPRequestHandler):
                 value = value.get(key, {})
             return str(value or "")
 
+        if not fields and not self.query.get("labelSelector"):
+            return lambda each: True
         return lambda each: (
             labels.matches(each["metadata"].get("labels", {}))
             and all((field(each, path) == value) != bool(negated) for path, negated, value in fields)
@@ -149,12 +155,14 @@ class _Handler(BaseHTTPRequestHandler):
                 yield b'{"type":"ERROR","object":%b}\n' % _status(410, "too old resource version")
                 return
             changes, latest = found
-            yield b"".join(
+            events = (
                 b'{"type":"%b","object":%b}\n'
                 % (change.type.encode(), wrapped % (b"%d" % number, write(change.stored)))
                 for number, change in enumerate(changes, version + 1)
                 if change.kind == kind.kind and matches(change.stored.manifest)
             )
+            while chunk := b"".join(itertools.islice(events, _ROWS_A_CHUNK)):
+                yield chunk
             version = latest
         yield encode({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": str(version)}}}) + b"\n"
 

@@ -40,7 +40,7 @@ class Shop:
         for second in itertools.count(1):
             time.sleep(1)
             if not second % _CRASH_SECONDS:
-                for pod, _, _ in self._world.listed("Pod")[0]:
+                for pod, *_ in self._world.listed("Pod")[0]:
                     if "lastState" in (container := pod["status"].get("containerStatuses", [{}])[0]):
                         self._run(pod, container["restartCount"] + 1)
             self._tend(0)

@@ -15,9 +15,14 @@ HISTORY = 50_000
 
 
 class Stored(NamedTuple):
-    manifest: Manifest
-    encoded: bytes
+    manifest: Manifest  # of a generated object, only what selectors read
+    text: bytes
     cells: bytes
+    fill: tuple[object, ...] = ()  # generated objects share one text, which has places for these
+
+    @property
+    def encoded(self) -> bytes:
+        return self.text % self.fill if self.fill else self.text
 
 
 class Change(NamedTuple):
@@ -59,10 +64,27 @@ class World:
         with self.changed:
             if stored := self._objects[kind].pop((namespace, name), None):
                 self._record("DELETED", stored.manifest)
-                for each, _, _ in [each for objects in self._objects.values() for each in objects.values()]:
+                for each in [each.manifest for objects in self._objects.values() for each in objects.values()]:
                     owners = each["metadata"].get("ownerReferences", [])
                     if any(owner["uid"] == stored.manifest["metadata"]["uid"] for owner in owners):
                         self.delete(each["kind"], namespace, each["metadata"]["name"])
+
+    def commit(self, change: str, kind: str, stored: Stored) -> None:
+        """Record an object that is encoded already, with the next version. The caller holds `changed` and notifies."""
+        metadata = stored.manifest["metadata"]
+        key = metadata["namespace"], metadata["name"]
+        self._objects[kind][key] = stored
+        if change == "DELETED":
+            del self._objects[kind][key]
+        self.version += 1
+        self._history.append(Change(change, kind, stored))
+
+    def expire(self) -> None:
+        """End every watch as too old, so that its client must list again."""
+        with self.changed:
+            self.version += 1
+            self._history.clear()
+            self.changed.notify_all()
 
     def changes_since(self, version: int, seconds: float) -> tuple[list[Change], int] | None:
         """Waits that long for any. None if they are forgotten."""

@@ -45,7 +45,7 @@ class TableView(View):
         self._moved = False
         self._page = 20
         self._widths: dict[str, int] = {}
-        self._visible: dict[Key, Row] = {}
+        self.visible: dict[Key, Row] = {}  # as of the last frame
         self._clocks: list[str] = []
         self._worker = trio.CancelScope()
         self.index.arrange(None, self.natural_order, False)
@@ -74,7 +74,7 @@ class TableView(View):
         """Add, replace, or with None remove rows."""
         count, visible = len(self.index.rows), False
         for key, row in changes:
-            visible |= self.index.set(key, row) or key in self._visible
+            visible |= self.index.set(key, row) or key in self.visible
             if key in self.marks and (row is None or row.uid != self.marks[key]):
                 del self.marks[key]
         if visible or count != len(self.index.rows):
@@ -157,7 +157,7 @@ class TableView(View):
         self._moved = end
 
     def click(self, line: int) -> None:
-        if 0 <= (offset := line - self._first_line) < len(self._visible):
+        if 0 <= (offset := line - self._first_line) < len(self.visible):
             self.move(self._top + offset - self._place)
 
     def pan(self, steps: int) -> None:
@@ -231,7 +231,7 @@ class TableView(View):
         self._page, self._first_line = max(height - 1 - len(above) - len(below), 1), len(above) + 1
         self._top = max(min(self._top, self._place, len(self.index) - self._page), self._place - self._page + 1, 0)
         rows = [self.index[place] for place in range(self._top, min(self._top + self._page, len(self.index)))]
-        self._visible = {row.key: row for row in rows}
+        self.visible = {row.key: row for row in rows}
         self._clocks = self._read_clocks()
         body = self._draw(rows, cursor, width) if self.columns else [[]]
         if not rows:
@@ -255,7 +255,7 @@ class TableView(View):
         ]
 
     def _read_clocks(self) -> list[str]:
-        return [column.text(row) for column in self.columns if column.ticks for row in self._visible.values()]
+        return [column.text(row) for column in self.columns if column.ticks for row in self.visible.values()]
 
     def _draw(self, rows: list[Row], cursor: Row | None, width: int) -> list[Line]:
         offered = self._offered()

@@ -1,0 +1,1 @@
+"""`korvid --bench`: watch load, timed through the real screen."""
