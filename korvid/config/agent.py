@@ -1,11 +1,11 @@
 """The `agent` section."""
 
-import math
 import os
 from typing import Any, Literal, get_args
 
 import attrs
 
+from korvid.config.checks import at_least
 from korvid.errors import KorvidError, did_you_mean
 
 ProviderName = Literal[
@@ -13,21 +13,13 @@ ProviderName = Literal[
 ]
 
 
-def _at_least(least: float) -> Any:
-    def check(_: object, field: "attrs.Attribute[float]", value: float | None) -> None:
-        if value is not None and not least <= value < math.inf:
-            raise ValueError(f"{field.name} must be at least {least}")
-
-    return check
-
-
 @attrs.frozen
 class Prices:
     """Dollars for a million tokens. Cached input costs as much as other input unless it is given."""
 
-    input: float | None = attrs.field(default=None, validator=_at_least(0))
-    output: float | None = attrs.field(default=None, validator=_at_least(0))
-    cached_input: float | None = attrs.field(default=None, validator=_at_least(0))
+    input: float | None = attrs.field(default=None, validator=at_least(0))
+    output: float | None = attrs.field(default=None, validator=at_least(0))
+    cached_input: float | None = attrs.field(default=None, validator=at_least(0))
 
     def __attrs_post_init__(self) -> None:
         if (self.input is None) != (self.output is None):
@@ -37,7 +29,7 @@ class Prices:
 @attrs.frozen
 class MonitorSettings:
     enabled: bool = False
-    interval: float = attrs.field(default=300, validator=_at_least(1))  # seconds
+    interval: float = attrs.field(default=300, validator=at_least(1))  # seconds
 
 
 @attrs.frozen
@@ -51,16 +43,16 @@ class AgentSettings:
     api_key_env: str = ""
     api_version: str = ""  # Azure's dated API
     reasoning_effort: str = ""
-    timeout_seconds: float = attrs.field(default=120, validator=_at_least(1))  # the longest silence of the model
+    timeout_seconds: float = attrs.field(default=120, validator=at_least(1))  # the longest silence of the model
     prices: Prices = attrs.Factory(Prices)
 
-    context_window: int | None = attrs.field(default=None, validator=_at_least(4096))
-    max_output_tokens: int | None = attrs.field(default=None, validator=_at_least(16))
-    max_iterations: int = attrs.field(default=15, validator=_at_least(1))
-    max_result_tokens: int = attrs.field(default=2000, validator=_at_least(200))
-    max_tokens_per_session: int = attrs.field(default=200_000, validator=_at_least(1))
-    log_lines: int = attrs.field(default=100, validator=_at_least(1))
-    events: int = attrs.field(default=30, validator=_at_least(1))
+    context_window: int | None = attrs.field(default=None, validator=at_least(4096))
+    max_output_tokens: int | None = attrs.field(default=None, validator=at_least(16))
+    max_iterations: int = attrs.field(default=15, validator=at_least(1))
+    max_result_tokens: int = attrs.field(default=2000, validator=at_least(200))
+    max_tokens_per_session: int = attrs.field(default=200_000, validator=at_least(1))
+    log_lines: int = attrs.field(default=100, validator=at_least(1))
+    events: int = attrs.field(default=30, validator=at_least(1))
 
     anonymize: bool = False
     context: str = ""  # a kubeconfig context for the agent's reads

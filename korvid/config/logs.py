@@ -2,18 +2,15 @@
 
 import attrs
 
-
-def _positive(_: object, field: "attrs.Attribute[int]", value: int) -> None:
-    if value < 1:
-        raise ValueError(f"{field.name} must be at least 1")
+from korvid.config.checks import at_least
 
 
 @attrs.frozen
 class LogSettings:
-    max_lines: int = attrs.field(default=50_000, validator=_positive)
-    max_megabytes: int = attrs.field(default=64, validator=_positive)
-    max_pods: int = attrs.field(default=200, validator=_positive)
-    tail: int = attrs.field(default=5000, validator=_positive)
+    max_lines: int = attrs.field(default=50_000, validator=at_least(1))
+    max_megabytes: int = attrs.field(default=64, validator=at_least(1))
+    max_pods: int = attrs.field(default=200, validator=at_least(1))
+    tail: int = attrs.field(default=5000, validator=at_least(1))
     wrap: bool = True
     timestamps: bool = False
     raw: bool = False
