@@ -89,6 +89,10 @@ class Facts:
     def covers(self, namespace: str) -> bool:
         return not self.namespaces or namespace in self.namespaces
 
+    def is_asked_about(self, ref: Ref) -> bool:
+        """Whether it is the focus or, going by its name, one of the focus's own."""
+        return self.focus is not None and ref.name.startswith(self.focus.name)
+
     def query(self, resource: Resource, namespace: str = "") -> Query:
         return Query(resource, namespace if self.namespaces and resource.namespaced else "", detail=shape_of(resource))
 

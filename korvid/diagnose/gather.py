@@ -70,7 +70,7 @@ class Gatherer:
             async with trio.open_nursery() as nursery:
                 for want in wants:
                     reads += isinstance(want, Read)
-                    if isinstance(want, Read) and reads > MOST_READS:
+                    if isinstance(want, Read) and reads > MOST_READS and not facts.is_asked_about(want.ref):
                         facts.known[want] = KorvidError(_TOO_MANY)
                     else:
                         nursery.start_soon(learn_one, want)

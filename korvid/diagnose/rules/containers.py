@@ -66,6 +66,8 @@ def crash(patient: Patient) -> Finding:
         said += f"; then: {quote(logged[-1].text, 160)}"
     cause = f"{who} exits with {_code(ended.exit_code)}" + (f": {said}" if said else "")
     fix = "Correct what the log names." if said else "It left no message: check its command and arguments."
+    if patient.log_unread and not said:
+        cause, fix = f"{cause}; its log could not be read", "Read the log of its last run."
     evidence = [*logged, state]
     if not said and (command := [*patient.container.get("command", []), *patient.container.get("args", [])]):
         evidence.append(patient.setting("command", " ".join(command)))

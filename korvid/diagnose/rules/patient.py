@@ -24,6 +24,7 @@ class Patient:
         self.version = manifest["metadata"].get("resourceVersion", "")
         self.age = facts.now - timestamp(manifest["metadata"].get("creationTimestamp"))
         self.start_up = 0.0  # how long its ready siblings took, if it has any
+        self.log_unread = False
         chosen = next((each for each in containers_of(manifest) if each.name == container), None)
         self.container: dict[str, Any] = chosen.spec if chosen else {}
         self._init = bool(chosen and chosen.role != "main")
@@ -58,10 +59,11 @@ class Patient:
     def log(self, *, previous: bool) -> tuple[list[str], list[Evidence]]:
         """The log's lines, and the telling ones as evidence: errors first, then the last."""
         ref = attrs.evolve(self.ref, container=self.status.name)
-        text = self.facts.log(ref, previous=previous, version=self.version) or ""
-        if text.startswith(_NO_LOG) and self.status.last_state.terminated:
+        text = self.facts.log(ref, previous=previous, version=self.version)
+        if text and text.startswith(_NO_LOG) and self.status.last_state.terminated:
             previous = not previous
-            text = self.facts.log(ref, previous=previous, version=self.version) or ""
-        lines = [] if text.startswith(_NO_LOG) else lines_of(text)
+            text = self.facts.log(ref, previous=previous, version=self.version)
+        self.log_unread = text is None or text.startswith(_NO_LOG)
+        lines = [] if self.log_unread else lines_of(text or "")
         telling = dict.fromkeys([*errors_in(lines), *(line.strip() for line in lines[-1:])])
         return lines, [Evidence("log", ref, line, previous=previous) for line in telling]

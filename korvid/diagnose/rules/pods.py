@@ -63,9 +63,7 @@ def pods(facts: Facts) -> Iterator[Finding]:
             group = roots.setdefault(chain[-1], {}).setdefault(symptom, _Group(symptom))
             group.pods.append(row)
             group.between |= dict.fromkeys(chain[1:-1])
-    # Reads are limited in number, so what the user asked about goes first.
-    asked = facts.focus.name if facts.focus else ""
-    for root in sorted(roots, key=lambda root: not asked.startswith(root.name)):
+    for root in roots:
         groups = sorted(roots[root].values(), key=lambda group: group.symptom)
         explained = [each for group in groups[:_GROUPS_FOR_EACH_ROOT] if (each := _explain(facts, root, group))]
         rest = [ref_of(PODS, row) for group in groups[_GROUPS_FOR_EACH_ROOT:] for row in group.pods]

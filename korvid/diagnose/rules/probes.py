@@ -85,8 +85,8 @@ def unready(patient: Patient) -> Finding | None:
     now, started = patient.facts.now, timestamp((patient.status.state.running or State()).started_at)
     kind = "startup" if "startupProbe" in patient.container and not patient.status.started else "readiness"
     if f"{kind}Probe" not in patient.container:
-        cause, state = f"{patient.who} runs, but is not marked ready", patient.state("ready", "false")
-        return patient.finding(cause, "Check its node's kubelet.", state) if now - started > PATIENCE else None
+        cause, mark = f"{patient.who} runs, but is not marked ready", patient.state("ready", "false")
+        return patient.finding(cause, "Check its node's kubelet.", mark) if now - started > PATIENCE else None
     lines, logged = patient.log(previous=False)
     failure = _Failure(patient, kind, lines)
     delay, since = failure.probe.get("initialDelaySeconds", 0), unready_since(patient.pod)

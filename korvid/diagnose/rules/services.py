@@ -126,7 +126,7 @@ def _calls(workload: Row, service: Row) -> bool:
     settings += [("", word) for program in programs for word in (*program.command, *program.args)]
     return any(
         f"{host}.".startswith(f"{service.name}.{service.namespace}.") or host == service.name
-        for host, _ in addresses_in(settings)
+        for host, _ in addresses_in(each for each in settings if service.name in each[1])
     )
 
 

@@ -91,7 +91,9 @@ class ProblemsView(TableView):
 
 def _row(finding: Finding) -> Row:
     ref = finding.ref
-    kind = _SHORT_KINDS.get(ref.resource.plural) or next(iter(ref.resource.short_names), ref.resource.kind.lower())
+    kind = ref.resource.kind.lower()
+    if len(kind) > len("node"):
+        kind = _SHORT_KINDS.get(ref.resource.plural) or next(iter(ref.resource.short_names), kind)
     cells = (finding.severity[:4].upper(), f"{kind}/{ref.name}", finding.cause, ", ".join(finding.affected_names(1)))
     return Row(ref.namespace, f"{ref.resource.name}/{ref.name}", cells, ref.uid, detail=finding)
 
