@@ -95,6 +95,9 @@ def load_config(path: Path | None = None) -> Config:
     overrides = data.pop("contexts", None) or {}
     if not isinstance(overrides, dict) or not all(isinstance(value or {}, dict) for value in overrides.values()):
         raise ConfigError(f"{path}: contexts: expected settings under each context's name")
+    for name, override in overrides.items():
+        if "audit" in (override or {}):
+            raise ConfigError(f"{path}: contexts.{name}.audit: all contexts share one log; move it to the top level")
     warnings: list[str] = []
     settings = _settings(data, path, (), warnings)
     contexts = {
