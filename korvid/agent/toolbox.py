@@ -11,6 +11,7 @@ server's process, it starts in `scope.own.tasks`.
 import shutil
 from collections.abc import Awaitable, Callable, Iterable
 
+from korvid.agent import mcp_client, playbook
 from korvid.agent.scope import Scope
 from korvid.agent.tools import analysis, debugging, kubectl, observing, reads, recall, screen, writes
 from korvid.agent.tools.registry import Registry, Tool
@@ -38,4 +39,7 @@ async def open_toolbox(scope: Scope, sources: Iterable[Source] = ()) -> Registry
                 registry.add(found)
         except Exception as error:
             registry.problems.append(explain(error))
+    await playbook.offer(registry)
+    if scope.ledger:  # only a conversation gets outside tools, and last, so that they can take no other's name
+        await mcp_client.offer(registry)
     return registry
