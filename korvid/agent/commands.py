@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from korvid.agent import routines
 from korvid.agent.switches import NO_PROVIDER, unavailable
 from korvid.files import state_dir, write_private
 from korvid.k8s.resources import PODS, SERVICES, WORKLOADS
@@ -130,6 +131,7 @@ def _hint_once(workspace: Workspace) -> None:
 
 
 def install(workspace: Workspace) -> None:
+    routines.install(workspace)
     hooks, session = workspace.hooks, workspace.pane.session
     hooks.badges.append(partial(_badge, workspace))
     hooks.keys.append(partial(_take_the_screen_back, workspace))
