@@ -87,7 +87,10 @@ def _explain(facts: Facts, root: Ref, group: _Group) -> Finding | None:
     if finding is None and facts.unreadable(ref, row.version):
         state = field(ref, "status", f"{row.detail.status.phase}, {group.symptom.trouble.name.lower()}")
         cause = f"{ref} shows trouble ({state.text}), and its details could not be read"
-        finding = Finding(Severity.WARNING, ref, cause, f"Diagnose {root} alone.", (state,))
+        trouble = group.symptom.trouble
+        starting = Trouble.UNSCHEDULED <= trouble <= Trouble.HELD and facts.now - row.created < PATIENCE
+        judged = Severity.INFO if starting or trouble is Trouble.RESTARTED else Severity.WARNING
+        finding = Finding(judged, ref, cause, f"Diagnose {root} alone.", (state,))
     if finding is None:
         return None
     severity = finding.severity
