@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-import trio
-
 from korvid.errors import explain
+from korvid.k8s.errors import Forbidden
 from korvid.nursery.commands import Spec
 from korvid.text.lines import Line, fit_line, line_width, paragraph, restyle, spread
 from korvid.workspace.keymap import key_label
@@ -14,7 +13,8 @@ from korvid.workspace.workspace import Workspace
 
 _MESSAGE_LINES = 3
 # Hinted first wherever they apply: on a narrow screen, looking comes before changing.
-_READING = ("logs", "why", "describe")
+_FIRST = ("next-pane", "logs", "why", "describe", "back", "problems", "shell", "search")
+_ALWAYS = ("help", "prompt")  # the way to everything else is never dropped
 
 
 def header(workspace: Workspace, width: int) -> list[Line]:
@@ -54,17 +54,24 @@ def title(workspace: Workspace, pane: Pane | None, view: View, width: int) -> Li
     if view.filter_text:
         name.append(("warn", f"/{view.filter_text} "))
     status = [] if view.error else view.status()
-    status = [*status, ("", " ")] if status else []
+    if status := [span for span in status if span[1]]:
+        status = [(status[0][0], status[0][1].lstrip()), *status[1:], ("", " ")]
     # What is stale or partial matters more than the end of a long title.
-    room = max(width - 1 - line_width(status), min(width // 3, 24))
-    name = fit_line(name, min(line_width(name), room))
+    room = max(width - 1 - line_width(status), min(width // 2, 32))
+    if line_width(name) > room:
+        name = [*fit_line(name, max(room - 1, 0)), ("", " ")]
     line = [(rule, "─"), *name, *status]
     return [*line, (rule, "─" * (width - line_width(line)))]
 
 
-def error_card(error: Exception, width: int) -> list[Line]:
+def error_card(error: Exception, width: int, pane: Pane | None) -> list[Line]:
+    ways = ["Ctrl-R retries", *(["Esc goes back"] if pane and len(pane.history) > 1 else [])]
+    if isinstance(error, Forbidden) and pane and not pane.namespaces:
+        ways.append(f":ns {pane.session.cluster.context.namespace} keeps to one namespace")
+    elif isinstance(error, Forbidden) and pane and "namespaces" in pane.view.tags:
+        ways.append(":ns NAME goes to one that you know")
     inner = max(min(width - 6, 100), 4)
-    body = [*paragraph(explain(error), inner, "bold"), [], *paragraph("Ctrl-R retries; Esc goes back.", inner, "dim")]
+    body = [*paragraph(explain(error), inner, "bold"), [], *paragraph("; ".join(ways) + ".", inner, "dim")]
     inner = max(map(line_width, body))
     boxed = [[("error", " │ "), *fit_line(line, inner), ("error", " │")] for line in body]
     return [[], [("error", f" ┌{'─' * (inner + 2)}┐")], *boxed, [("error", f" └{'─' * (inner + 2)}┘")]]
@@ -72,7 +79,7 @@ def error_card(error: Exception, width: int) -> list[Line]:
 
 def status(workspace: Workspace, width: int) -> list[Line]:
     badges = [span for badge in workspace.hooks.badges if (line := badge()) for span in (("", " "), *line, ("", " "))]
-    style, text = workspace.message if trio.current_time() < workspace.message_until else ("", "")
+    style, text = workspace.shown_message
     room = max(width - line_width(badges) - 1, width // 2)
     lines = [[("", " "), *line] for line in paragraph(text, room, style)[:_MESSAGE_LINES]]
     return [*lines[:-1], spread(lines[-1], badges, width)]
@@ -85,29 +92,42 @@ def hints(workspace: Workspace, width: int) -> Line:
     if view.hints:
         return _hint_line((key, meaning, "") for key, meaning in view.hints)
     order = [*view.tags, ""]
+    empty = bool(view.error) or (view.settled and view.current() is None)
 
-    def ranks(spec: Spec) -> list[int]:
-        return [order.index(tag) for tag in spec.hint_on or spec.on or [""] if tag in order]
+    def place(spec: Spec) -> tuple[int, int]:
+        ranks = [order.index(tag) for tag in spec.hint_on or spec.on or [""] if tag in order]
+        return (*_FIRST, spec.name).index(spec.name), min(ranks, default=len(order))
 
-    first_keys = {(b.spec.name, b.spec.hint): b for b in reversed(workspace.keymap.bindings(view.tags))}
-    bindings = sorted(
-        (binding for binding in reversed(first_keys.values()) if binding.spec.hint and ranks(binding.spec)),
-        key=lambda binding: (
-            _READING.index(binding.spec.name) if binding.spec.name in _READING else len(_READING),
-            min(ranks(binding.spec)),
-        ),
-    )
-    entries = [
-        (key_label(binding.key), binding.spec.hint, "dim" if workspace.hooks.denial(binding.spec, view) else "")
-        for binding in bindings
-    ]
-    # The way to everything else is never dropped.
-    always = [entry for entry, b in zip(entries, bindings, strict=True) if b.spec.name in ("prompt", "help")]
+    entries: dict[tuple[str, str], tuple[str, str, str]] = {}
+    for binding in sorted(workspace.keymap.bindings(view.tags), key=lambda binding: place(binding.spec)):
+        spec = binding.spec
+        idle = (spec.targets and empty) or place(spec)[1] == len(order)
+        if not idle and (word := _word(spec, workspace)) and (spec.name, word) not in entries:
+            style = "dim" if workspace.hooks.denial(spec, view) else ""
+            entries[spec.name, word] = key_label(binding.key), word, style
+    always = [entries.pop(each) for each in list(entries) if each[0] in _ALWAYS]
     shown: list[tuple[str, str, str]] = []
-    for entry in entries:
-        if entry not in always and line_width(_hint_line([*shown, entry, *always])) <= width:
+    for entry in entries.values():
+        if line_width(_hint_line([*shown, entry, *always])) <= width:
             shown.append(entry)
     return _hint_line(shown + always)
+
+
+def _word(spec: Spec, workspace: Workspace) -> str:
+    """A command's hint, or none where its key would do nothing new."""
+    view = workspace.view
+    match spec.name:
+        case "search":
+            return "" if view.error else "search" if "searchable" in view.tags else "filter" * ("table" in view.tags)
+        case "back":  # a table needs the room
+            return "back" * (len(workspace.pane.history) > 1 and "table" not in view.tags)
+        case "next-pane":
+            return "pane" * (len(workspace.layout.panes) > 1)
+        case "close-pane":
+            return "close" * (len(workspace.layout.panes) > 1)
+        case "why" | "describe" | "yaml" if view.title.startswith(f"{spec.name} "):
+            return ""
+    return spec.hint
 
 
 def _hint_line(entries: Iterable[tuple[str, str, str]]) -> Line:

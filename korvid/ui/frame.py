@@ -78,10 +78,10 @@ class Frame:
     def _view(self, pane: Pane | None, view: View, width: int, height: int) -> Canvas:
         workspace = self._workspace
         try:
-            lines = chrome.error_card(view.error, width) if view.error else view.lines(width, max(height - 1, 1))
+            lines = chrome.error_card(view.error, width, pane) if view.error else view.lines(width, max(height - 1, 1))
             title = chrome.title(workspace, pane, view, width)
         except Exception as error:  # one view's fault must not take the screen
-            title, lines = [("error", view.title)], chrome.error_card(error, width)
+            title, lines = [("error", view.title)], chrome.error_card(error, width, pane)
         caret = view.caret if view is workspace.view and not self.dialog else None
         return canvas_of([title, *lines], width, height, caret and (caret[0], caret[1] + 1))
 

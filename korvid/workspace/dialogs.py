@@ -10,6 +10,7 @@ from korvid.text.patterns import fuzzy_matches
 from korvid.workspace.keys import KeyPress, LineEdit
 
 _HISTORY = 100
+_LEAST_PICKER = 24
 
 
 class Dialog:
@@ -37,7 +38,7 @@ class Dialog:
 class Prompt(Dialog):
     """The `:` and `/` line. It is drawn in the status line, not as a box."""
 
-    hints = (("Enter", "accept"), ("Esc", "cancel"), ("Up", "history"))
+    hints: Sequence[tuple[str, str]] = (("Enter", "accept"), ("Esc", "cancel"), ("Up", "history"))
 
     def __init__(
         self,
@@ -105,6 +106,8 @@ class Picker(Dialog):
         self.title = title
         self._choices, self._shown, self._selected = choices, choices, selected
         self._edit = LineEdit()
+        needed = (width_of(choice.label) + width_of(choice.note) + 3 for choice in choices)
+        self.width = min(max(width_of(title) + 2, _LEAST_PICKER, *needed), self.width)
 
     def narrow(self, text: str) -> Sequence[Choice]:
         """The choices that fit what was typed, best first."""

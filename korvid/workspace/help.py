@@ -16,7 +16,13 @@ from korvid.workspace.keys import KeyPress
 from korvid.workspace.view import View
 from korvid.workspace.workspace import Workspace, applies
 
-_HERE = "This view"
+_MOST_USED, _HERE, _TYPED = "Most used", "This view", "Typed after :"
+# In the order that an incident needs them; they fill the first page of a small screen.
+_COMMON = (
+    *("prompt", "search", "log-search", "open", "back", "problems", "why", "logs", "describe", "yaml", "events-of"),
+    *("shell", "edit", "history", "undo", "quit", "palette"),
+)
+_NAMES_FROM = 90  # columns; with fewer, only a command without a key shows its name
 _FAR = 9  # no match
 
 
@@ -33,7 +39,9 @@ class Entry:
 
     @property
     def section(self) -> str:
-        return _HERE if self.spec.on or self.spec.targets else self.topic if self.keys else "Typed after :"
+        if self.spec.name in _COMMON and (self.keys or not self.spec.keys):
+            return _MOST_USED
+        return _HERE if self.spec.on or self.spec.targets else self.topic if self.keys else _TYPED
 
     @property
     def labels(self) -> str:
@@ -57,10 +65,16 @@ def entries(specs: Iterable[Spec], bindings: Iterable[Binding]) -> list[Entry]:
 
 
 def entries_for(workspace: Workspace, view: View) -> list[Entry]:
-    """What works in a view: its own commands first, and those with keys before those without."""
+    """What works in a view: the most used, then the view's own, and those with keys before those without."""
     order = (*view.tags, "")
-    here = entries((spec for spec in workspace.commands if applies(spec, view)), workspace.keymap.bindings(view.tags))
-    return sorted(here, key=lambda e: (e.section != _HERE, not e.keys, rank(e.spec, order), e.section))
+
+    def place(entry: Entry) -> tuple[object, ...]:
+        if entry.section == _MOST_USED:
+            return 0, _COMMON.index(entry.spec.name)
+        return 1, entry.section != _HERE, not entry.keys, rank(entry.spec, order), entry.section, not entry.spec.hint
+
+    specs = (spec for spec in workspace.commands if applies(spec, view))
+    return sorted(entries(specs, workspace.keymap.bindings(view.tags)), key=place)
 
 
 class Help(Dialog):
@@ -81,13 +95,13 @@ class Help(Dialog):
         self._top = max(min(self._top, len(rows) - self._page), 0)
         last = min(self._top + self._page, len(rows))
         footer = spread(
-            [("dim", "Type any command after :")], [("dim", f"{self._top + 1}-{last} of {len(rows)}")], width
+            [("dim", "/ finds a command by what it does")], [("dim", f"{self._top + 1}-{last} of {len(rows)}")], width
         )
         return [*rows[self._top : last], footer]
 
     def _rows(self, width: int) -> list[Line]:
         rows: list[Line] = [[("key", fit(key, 12)), ("", meaning)] for key, meaning in self._view.hints]
-        names = max(len(entry.spec.name) for entry in self._entries) + 1 if width > 60 else 0
+        names = max(len(entry.spec.name) for entry in self._entries) + 1 if width >= _NAMES_FROM else 0
         indent = 12 + min(names, 18)
         for topic, group in itertools.groupby(self._entries, lambda entry: entry.section):
             rows += [*([[]] if rows else []), [("heading", topic)]]

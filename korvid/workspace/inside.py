@@ -119,7 +119,7 @@ async def enter_debug(
     progress, since, notice = Progress(workspace, title, lambda: "starting…"), cluster.api.now(), None
 
     def report(state: str) -> None:
-        progress.text = lambda: f"{ref.container}: {state}… {cluster.api.now() - since:.0f}s"
+        progress.text = lambda: f"{ref.container}: {state} ({cluster.api.now() - since:.0f}s)"
 
     with session.hold():
         try:

@@ -17,7 +17,8 @@ from korvid.workspace.view import View
 
 _KEPT_SECONDS = 300
 _RETRY_SECONDS = 30
-_WRITES = ("update", "patch", "delete")
+_WRITES = ("create", "update", "patch", "delete")
+_ONLY_READ = ("forward", "download")  # though the right that they take is to create
 
 
 @attrs.frozen
@@ -99,7 +100,7 @@ def denial_of(spec: Spec, view: View) -> str:
     if not spec.needs or not (ref := view.current()):
         return ""
     verb, _, what = spec.needs.partition(" ")
-    if verb in _WRITES and view.session.settings.readonly:
+    if verb in _WRITES and spec.name not in _ONLY_READ and view.session.settings.readonly:
         return "read-only mode"
     kind, _, part = what.partition("/")
     resource = view.session.cluster.discovery.lookup(kind) if kind else ref.resource

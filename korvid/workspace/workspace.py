@@ -141,6 +141,10 @@ class Workspace:
         self.message, self.message_until = (style, text), trio.current_time() + _FLASH_SECONDS.get(style, 5)
         self.redraw.fire()
 
+    @property
+    def shown_message(self) -> tuple[str, str]:
+        return self.message if trio.current_time() < self.message_until else ("", "")
+
     def report(self, error: Exception) -> None:
         self.flash(explain(error), "error")
 
@@ -166,7 +170,7 @@ class Workspace:
 
     async def press(self, key: KeyPress) -> None:
         """Act on a key, and return once the state that the next key depends on has changed."""
-        if self.message[0] == "error":
+        if self.message[0] in ("error", "dim"):
             self.message_until = min(self.message_until, trio.current_time() + 1)
         try:
             for listener in self.hooks.keys:

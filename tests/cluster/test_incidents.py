@@ -13,7 +13,7 @@ from korvid.k8s.ownership import owner_chain
 from korvid.k8s.resources import PODS, Ref
 from korvid.nursery.commands import command
 from korvid.workspace.rights import Rights
-from tests.harness.kube import deployment, pod
+from tests.harness.kube import deployment, eventually, pod
 from tests.harness.panes import desk
 from tests.harness.terminal import ENTER, TAB, ctrl
 
@@ -190,6 +190,31 @@ async def test_commands_without_the_right_are_dimmed(kube, context, denied):
             assert "wipe" in ui.text
             assert (f"missing permission: delete configmaps (ns: {kube.namespace})" in ui.text) == denied
             assert "missing permission: get" not in ui.text
+
+
+async def test_a_tenant_refused_all_namespaces_is_shown_the_way_back(kube):
+    async with desk(context="tenant", view="configmaps") as ui:
+        await ui.press("0")
+        await ui.see("missing permission", f":ns {kube.namespace} keeps")
+        assert "Esc goes back" not in ui.text and "d describe" not in ui.text
+        await ui.run(f"ns {kube.namespace}")
+        await ui.see("kube-root-ca.crt")
+
+
+async def test_history_names_the_fields_that_each_revision_changed(kube):
+    kube.apply(deployment("web", replicas=0))
+    for number, change in enumerate(
+        (["set", "env", "deploy/web", "TOKEN=hunter2"], ["rollout", "restart", "deploy/web"])
+    ):
+        eventually(lambda: len(kube("get", "rs", "-o", "name").split()) == number + 1)  # noqa: B023
+        kube(*change)
+    eventually(lambda: len(kube("get", "rs", "-o", "name").split()) == 3)
+    async with desk(context="tenant", view="deploy") as ui:
+        await ui.settled()
+        await ui.press("h")
+        await ui.see("restarted")
+        assert "current" in ui.line("restarted") and ui.line(" env ").split()[0] == "2"
+        assert "hunter2" not in ui.text
 
 
 async def test_where_rules_are_incomplete_each_right_is_asked_about(kube, monkeypatch):

@@ -203,6 +203,14 @@ def test_without_a_terminal_it_prints_what_kubectl_does(korvid, shop, target):
     assert sorted(korvid("logs", target).stdout.splitlines()) == sorted(expected)
 
 
+def test_in_all_namespaces_a_name_is_found_unless_it_is_ambiguous(korvid, kube, shop):
+    assert "from main" in korvid("logs", "parts", "namespace=all", env={"KUBECONFIG": shop.kubeconfig}).stdout
+    assert "no namespace has pod/nosuch" in korvid("logs", "nosuch", "namespace=all").stderr
+    kube.apply(deployment("web", replicas=0))
+    refused = korvid("logs", "deploy/web", "namespace=all")
+    assert refused.returncode and "say which" in refused.stderr and not refused.stdout
+
+
 def test_pods_past_the_cap_are_named(korvid, shop, write_config):
     write_config("logs: {max_pods: 2}")
     result = korvid("logs", "deploy/web")

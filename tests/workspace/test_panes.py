@@ -135,6 +135,61 @@ async def test_help_lists_what_works_in_the_view():
         assert ui.line("only-warnings").split()[1] == "W"
 
 
+async def test_the_first_page_of_help_has_what_a_newcomer_needs():
+    async with desk(demo=True, size=(80, 24)) as ui:
+        await ui.press("?")
+        for text in ("Type a kind", "Go back", "List what is broken", "Follow the logs", "Leave korvid"):
+            assert text in ui.text
+
+
+async def test_hints_name_only_keys_that_do_something_here():
+    def hints():
+        return ui.text.splitlines()[-1]
+
+    async with desk(demo=True, size=(80, 24)) as ui:
+        await ui.settled()
+        assert "/ filter" in hints() and "d describe" in hints() and "Esc" not in hints() and "Tab" not in hints()
+        await ui.press("d")
+        assert "/ search" in hints() and "Esc back" in hints() and "d describe" not in hints()
+        await ui.press("esc", "|")
+        assert "Tab pane" in hints()
+        await ui.press("/", *"nosuchpod", "enter")
+        await ui.settled()
+        assert "l logs" not in hints() and "/ filter" in hints()
+
+
+async def test_back_with_nowhere_to_go_says_how_to_quit():
+    async with desk(demo=True) as ui:
+        ui.workspace.flash("")
+        await ui.press("q")
+        assert ":q quits" in ui.text
+        ui.workspace.flash("something that matters", "warn")
+        await ui.press("q")
+        assert "something that matters" in ui.text
+
+
+async def test_sorting_needs_columns_and_its_picker_fits_them():
+    async with desk(demo=True) as ui:
+        await ui.settled()
+        await ui.press("O")
+        assert ui.workspace.dialog.width < 30
+        await ui.press("esc")
+        await ui.run("nosuchkind")
+        await ui.settled()
+        await ui.press("O")
+        assert ui.workspace.dialog is None and "no columns to sort on" in ui.text
+
+
+async def test_read_only_mode_dims_what_it_refuses(write_config):
+    write_config("readonly: true")
+    async with desk(demo=True) as ui:
+        await ui.settled()
+        workspace = ui.workspace
+        names = ("shell", "debug", "upload", "delete", "forward", "download", "logs")
+        denials = {name: workspace.hooks.denial(workspace.commands[name], workspace.view) for name in names}
+    assert [name for name in names if denials[name] == "read-only mode"] == ["shell", "debug", "upload", "delete"]
+
+
 async def test_help_scrolls_to_its_end_on_a_small_screen():
     async with desk(demo=True, size=(80, 24)) as ui:
         await ui.press("?")

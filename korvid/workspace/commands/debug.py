@@ -74,7 +74,9 @@ def install(workspace: Workspace) -> None:
     workspace.hooks.extensions.append(lambda view: DebugBadge(view) if view.resource == PODS else None)
 
 
-@command("debug", keys=["D"], on=["pods", "containers", "nodes"], hint="debug", targets=True)
+@command(
+    "debug", keys=["D"], on=["pods", "containers", "nodes"], hint="debug", targets=True, needs="create pods/attach"
+)
 def debug(call: Call, pane: bool | None = None) -> None:
     """Debug with an ephemeral container, a copy of the pod, or a pod on the node."""
     open_form(call, call.target, call.session.settings.debug.pane if pane is None else pane)

@@ -72,7 +72,7 @@ def logs(
     search: str = "",
     filter: str = "",
 ) -> None:
-    """Follow the logs of the chosen rows, or of POD, KIND/NAME or a selector; --previous shows the run before."""
+    """Follow the logs of the chosen rows, a POD, KIND/NAME or a selector."""
     for word in (target, container, namespace):
         if word.startswith("-"):
             raise KorvidError(f"logs takes no {word}; write it as in: logs deploy/web container=app namespace=shop")
@@ -100,12 +100,12 @@ def _named(target: str, namespaces: tuple[str, ...], container: str) -> Ref | Na
     kind, _, name = target.rpartition("/")
     if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
         raise KorvidError(f"{target!r} is not a pod's name, KIND/NAME or a selector")
-    if len(namespaces) != 1 and kind not in ("no", "node", "nodes", "ns", "namespace", "namespaces"):
+    if len(namespaces) > 1 and kind not in ("no", "node", "nodes", "ns", "namespace", "namespaces"):
         raise KorvidError(f"say where {target} is: logs {target} namespace=NAME")
     namespace = next(iter(namespaces), "")
-    if kind.lower() in ("", "po", "pod", "pods"):
+    if namespace and kind.lower() in ("", "po", "pod", "pods"):
         return Ref(PODS, namespace, name, container=container)
-    return Named(kind, namespace, name, container)
+    return Named(kind or "pod", namespace, name, container)
 
 
 @command("logs-of-table", keys=["L"], on=["pods"], origins=ANYONE, needs="get pods/log")

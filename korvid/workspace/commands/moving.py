@@ -1,6 +1,6 @@
 """Moving about within a view, filtering it, and leaving it."""
 
-from korvid.nursery.commands import ANYONE, Words, command
+from korvid.nursery.commands import ANYONE, Origin, Words, command
 from korvid.workspace.dialogs import Prompt
 from korvid.workspace.views.text import TextView
 from korvid.workspace.workspace import Call, Workspace
@@ -67,9 +67,10 @@ def open_row(call: Call) -> None:
 
 @command("back", keys=["esc", "q"], origins=ANYONE)
 def back(call: Call) -> None:
-    """Clear the marks, then the filter, then return to the view before."""
-    if not call.view.escape() and call.view is call.pane.view:
-        call.pane.back()
+    """Go back: clear the marks, then the filter, then leave the view."""
+    moved = call.view.escape() or call.view is not call.pane.view or call.pane.back()
+    if not moved and call.origin is Origin.USER and not call.workspace.shown_message[1]:
+        call.workspace.flash("nothing to go back to; :q quits", "dim")
 
 
 @command("filter", origins=ANYONE)
@@ -78,9 +79,9 @@ def set_filter(call: Call, text: Words = Words("")) -> None:
     call.view.set_filter(text)
 
 
-@command("search", keys=["/"], hint="filter")
+@command("search", keys=["/"])
 def search(call: Call) -> None:
-    """Type a filter or a search, and see it applied as you type."""
+    """Filter a table or search a text, as you type."""
     workspace = call.workspace
 
     def apply(text: str) -> None:
@@ -125,5 +126,5 @@ def refresh(call: Call) -> None:
 
 @command("quit", keys=["ctrl c"], aliases=["q", "q!", "qa", "Q", "exit"])
 def quit_korvid(call: Call) -> None:
-    """Leave korvid."""
+    """Leave korvid; so does `:q`."""
     call.workspace.quitting.set()

@@ -71,10 +71,12 @@ class _Completer:
 
 @command("prompt", keys=[":"], hint="command")
 def prompt(call: Call) -> None:
-    """Type a kind or a command. Tab completes it."""
+    """Type a kind (`:deploy`) or a command; Tab completes it."""
     workspace, completer = call.workspace, _Completer(call.session)
     call.session.start(completer.learn_kinds)
-    workspace.open(Prompt(":", workspace.send_line, workspace.part(_command_history), complete=completer))
+    line = Prompt(":", workspace.send_line, workspace.part(_command_history), complete=completer)
+    line.hints = (("Tab", "complete"), *Prompt.hints)
+    workspace.open(line)
 
 
 @command("view", origins=ANYONE)

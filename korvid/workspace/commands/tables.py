@@ -26,6 +26,8 @@ def sort(call: Call, column: str = "", direction: str = "") -> None:
         raise KorvidError("the direction is asc or desc")
     if column:
         table.sort(column, direction == "desc" if direction else None)
+    elif not table.columns:
+        raise KorvidError("there are no columns to sort on" + " yet" * (not table.error))
     elif call.origin == "user":
         send = partial(call.workspace.send, "sort")
         call.workspace.open(Picker("Sort on", [Choice(c.name, partial(send, column=c.name)) for c in table.columns]))

@@ -7,8 +7,10 @@ from datetime import datetime, timedelta
 import attrs
 
 from korvid.errors import KorvidError
+from korvid.k8s.cluster import Cluster
 from korvid.k8s.follower import Window
 from korvid.k8s.resources import Ref
+from korvid.k8s.store import Query
 from korvid.k8s.tail import Pods, Target
 from korvid.k8s.units import duration
 
@@ -21,6 +23,21 @@ class Named:
     namespace: str
     name: str
     container: str = ""
+
+    async def find(self, cluster: Cluster) -> Ref:
+        """Given no namespace, it is the only object of that name in any."""
+        resource = await cluster.discovery.resolve(self.kind)
+        namespace = self.namespace if resource.namespaced else ""
+        if resource.namespaced and not namespace:
+            store = await cluster.snapshot(Query(resource, fields=f"metadata.name={self.name}"))
+            found = sorted(each for each, _ in store.rows)
+            if not found:
+                raise KorvidError(f"no namespace has {_word(self)}")
+            if len(found) > 1:
+                where = ", ".join(found[:10]) + ", …" * (len(found) > 10)
+                raise KorvidError(f"{_word(self)} is in {where}; say which: logs {_word(self)} namespace=NAME")
+            [namespace] = found
+        return Ref(resource, namespace, self.name, container=self.container)
 
 
 @attrs.frozen

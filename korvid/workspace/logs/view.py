@@ -105,8 +105,7 @@ class LogView(View):
     async def _resolve(self, target: Target | Named) -> Target:
         if not isinstance(target, Named):
             return target
-        resource = await self.session.cluster.discovery.resolve(target.kind)
-        return Ref(resource, target.namespace if resource.namespaced else "", target.name, container=target.container)
+        return await target.find(self.session.cluster)
 
     async def _receive(self, lines: list[LogLine]) -> None:
         while len(self._waiting) >= _MOST_WAITING:

@@ -1,10 +1,12 @@
 """The views that go with changes: revisions, a change's progress, and a revealed Secret."""
 
 import base64
+import re
 from functools import partial
 
 import trio
 
+from korvid.changes.fields import differences
 from korvid.changes.history import revisions
 from korvid.changes.plans import containers_in
 from korvid.changes.secrets import as_text
@@ -22,6 +24,14 @@ from korvid.workspace.views.live import LiveObject
 from korvid.workspace.views.table import TableView
 from korvid.workspace.views.text import TextView
 
+_LEAD = re.compile(r"^(spec\.containers\[.*?\]|spec|metadata)\.")
+
+
+def _changed(old: Manifest, new: Manifest) -> str:
+    """The fields alone: their values may be secret."""
+    short = ["restarted" if "restartedAt" in f"{path}{value}" else path for path, _, value in differences(old, new)]
+    return ", ".join(dict.fromkeys(_LEAD.sub("", path).removesuffix(".value") for path in short))
+
 
 class HistoryView(TableView):
     tags = ("history", "table")
@@ -29,7 +39,8 @@ class HistoryView(TableView):
     settled = False
 
     def __init__(self, session: Session, ref: Ref) -> None:
-        columns = [cell_column(name, place) for place, name in enumerate(("REVISION", "STATE", "IMAGES", "CAUSE"))]
+        names = ("REVISION", "STATE", "IMAGES", "CHANGED", "CAUSE")
+        columns = [cell_column(name, place) for place, name in enumerate(names)]
         super().__init__(session, [*columns, age_column("AGE", lambda row: row.created, session.cluster.api.now)])
         self.title, self._ref = f"history of {ref}", ref
         self._live = LiveObject(session.cluster, ref, self.changed)
@@ -40,9 +51,10 @@ class HistoryView(TableView):
     async def _show(self, live: Manifest) -> None:
         known = await revisions(self.session.cluster, self._ref, live)
         rows = []
-        for each in known:
+        for before, each in zip([None, *known], known, strict=False):
             images = ",".join(container.get("image", "") for container in containers_in(each.template).values())
-            cells = (str(each.number), "current" if each is known[-1] else "", images, each.cause)
+            changed = _changed(before.template, each.template) if before else ""
+            cells = (str(each.number), "current" if each is known[-1] else "", images, changed, each.cause)
             rows.append(Row("", str(each.number), cells, created=each.created))
         self.publish(rows)
         self.settled = True
