@@ -194,6 +194,7 @@ async def test_commands_without_the_right_are_dimmed(kube, context, denied):
 
 async def test_a_tenant_refused_all_namespaces_is_shown_the_way_back(kube):
     async with desk(context="tenant", view="configmaps") as ui:
+        await ui.see("kube-root-ca.crt")
         await ui.press("0")
         await ui.see("missing permission", f":ns {kube.namespace} keeps")
         assert "Esc goes back" not in ui.text and "d describe" not in ui.text
