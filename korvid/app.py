@@ -137,6 +137,7 @@ async def run_screen(
 ) -> None:
     """The TUI, until the user quits. It reports itself started once it takes commands."""
     async with open_workspace(options, interactive=True) as workspace, trio.open_nursery() as nursery:
+        workspace.on_screen = True
         for spec in commands:
             workspace.commands.add(spec)
         screen = await in_thread(_load_screen, workspace, device)

@@ -189,6 +189,7 @@ async def _run_screen(options: "Options") -> None:
     async with trio.open_nursery() as nursery:
         workspace, screen = await nursery.start(run_screen, options, Tty(0, 1), (), [suspend])
         gc.freeze()
+        gc.set_threshold(5000, 20, 100)  # from here on, a collection must be too short to hold a key
 
         async def follow_signals() -> None:
             watched = (signal.SIGWINCH, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGCONT)

@@ -75,6 +75,7 @@ class Workspace:
     ) -> None:
         self.config, self.kubeconfig, self.impersonate = config, kubeconfig, impersonate
         self.terminal = Terminal()
+        self.on_screen = False  # set before there is a terminal, so that the first list knows
         self.hooks = Hooks()
         self.redraw = Signal()
         self.quitting = trio.Event()
