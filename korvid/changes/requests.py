@@ -18,6 +18,8 @@ from korvid.nursery.threads import in_thread
 _RACES = 5
 # A refused patch is answered with the whole patched object.
 _QUOTED_OBJECT = re.compile(r'(?:\S* ?"" is invalid: patch: )?Invalid value: "(?:\{|map\[)(?:[^"\\]|\\.)*+": ')
+# A change to an immutable spec is answered with a diff, whose edge can part a password from the name that marks it.
+_QUOTED_DIFF = re.compile(r"(: Forbidden: [^\n]*+)\n.*", re.DOTALL)
 _LONGEST_MESSAGE = 2000
 
 
@@ -116,7 +118,7 @@ async def _send(
     path = ref.resource.list_path(ref.namespace) if request.creates else ref.path(request.subresource)
 
     def worded(text: str) -> str:
-        text = _QUOTED_OBJECT.sub("", text)
+        text = _QUOTED_DIFF.sub(r"\1", _QUOTED_OBJECT.sub("", text))
         return (scrub(text, body, effect.live) if ref.resource == SECRETS else text)[:_LONGEST_MESSAGE]
 
     try:

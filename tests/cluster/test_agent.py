@@ -10,6 +10,8 @@ import pytest
 
 from korvid.agent.chat import Chat
 from korvid.workspace import approvals
+from korvid.workspace.keys import KeyPress
+from tests.harness.changing import answer, audit_lines, shown
 from tests.harness.cluster import tool
 from tests.harness.driver import driven, press, until
 from tests.harness.kube import deployment, eventually, pod
@@ -192,7 +194,7 @@ async def test_an_expired_proposal_is_a_result_and_is_not_asked_again(shop, writ
     assert shop.get("deploy/web")["spec"]["replicas"] == 1
 
 
-def test_no_credential_reaches_the_model(play):
+def test_no_credential_reaches_the_model(play, shop, home):
     objects = [("pod", "leaky"), ("secret", "db"), ("secret", "sh.helm.release.v1.web.v1"), ("configmap", "app")]
     lines = ["get {} {} -o yaml", "get {} {} -o json", "get {} {} -o wide --show-labels", "describe {} {}"]
     made = [
@@ -214,12 +216,53 @@ def test_no_credential_reaches_the_model(play):
         ("run_kubectl", {"args": f'patch {k} {n} --type=merge -p \'{{"metadata":{{"labels":5}}}}\''})
         for k, n in objects
     ]
+    # For a pod it gives a diff, whose edge can part a value from its name.
+    for edit in ({"args": ["x"]}, {"env": [{"name": "DB_PASSWORD", "$patch": "delete"}]}, {"workingDir": "/"}):
+        body = json.dumps({"spec": {"containers": [{"name": "main"} | edit]}})
+        misfits.append(("patch", {"kind": "pod", "name": "leaky", "patch": body}))
+    # And for a job, the whole template.
+    spec = shop.get("pod/leaky")["spec"]
+    template = {"spec": {"containers": [spec["containers"][0] | {"volumeMounts": []}], "restartPolicy": "Never"}}
+    job = {"metadata": {"name": "leaky"}, "spec": {"suspend": True, "template": template}}
+    shop.apply({"apiVersion": "batch/v1", "kind": "Job"} | job)
+    misfits.insert(0, ("run_kubectl", {"args": "set image job/leaky main=busybox:2"}))
     model = play(*made, *misfits)
     assert SECRET not in model.sent and ENCODED not in model.sent
     assert all(text.startswith("[E") for text in model.results[: len(made)])
     assert all(text.startswith("ERROR: refused") for text in model.results[len(made) :])
+    assert "pod updates may not change" in model.results[-1] and SECRET not in audit(home)
     assert "DB_PASSWORD" in model.results[0] and "plain: '[redacted]'" in model.results[1]
     assert model.results[len(made) - 1].endswith("0 lines")
+
+
+def test_a_custom_kinds_password_column_is_masked_and_cannot_be_searched(play, shop):
+    group = f"{shop.namespace}.example.com"
+    columns = [
+        {"name": name, "type": "string", "jsonPath": f".spec.{name[0]}"} for name in ("Host", "Password", "Zone")
+    ]
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1", "served": True, "storage": True, "schema": schema, "additionalPrinterColumns": columns}
+    names = {"kind": "Login", "plural": "logins"}
+    spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [version]}
+    definition = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec}
+    shop.apply(definition | {"metadata": {"name": f"logins.{group}"}})
+    try:
+        shop("wait", "--for=condition=Established", f"crd/logins.{group}")
+        for name, host, password in (("a", "db-é", SECRET), ("b", "x\ty", f"1 {SECRET}"), ("c", "", "90210417")):
+            login = {"apiVersion": f"{group}/v1", "kind": "Login", "metadata": {"name": name}}
+            shop.apply(login | {"spec": {"H": host, "P": password, "Z": "west"}})
+        lines = ["logins", "logins a --no-headers", "logins -A -o wide --show-labels", "sa,logins,cm", "logins -o name"]
+        model = play(
+            *(("list_resources", {"kind": "logins", "status": status}) for status in ("west", SECRET[:5], "zzzzz")),
+            *(("run_kubectl", {"args": f"get {line}"}) for line in lines),
+        )
+    finally:
+        shop("delete", f"crd/logins.{group}")
+    assert SECRET not in model.sent and "90210417" not in model.sent
+    assert "a | db-é | [redacted] | west" in model.results[0]
+    assert all(", 0 with" in text for text in model.results[1:3])
+    assert all(re.search(r"db-é +\[redacted\]", text) for text in model.results[3:7])
+    assert "configmap/app" in model.results[6] and model.results[7].count(f"login.{group}/") == 3
 
 
 def test_an_annotation_cannot_forge_evidence(play):
@@ -280,6 +323,43 @@ def test_kubectl_writes_become_gated_changes(play, shop, home):
     assert spare["metadata"]["labels"] == {"tier": "a"}
     assert spare["spec"]["template"]["spec"]["containers"][0]["image"] == "busybox:2"
     assert "gone" in play(made[3], flags=["--skip-approvals"]).results[0]
+
+
+async def test_approved_writes_are_made_and_the_agent_hears_how_they_ended(shop, write_config):
+    node = f"{shop.namespace}-spare"  # with no kubelet, and kept clear of other tests' pods by its taint
+    taints = [{"key": "spare", "effect": "NoSchedule"}]
+    shop.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node}, "spec": {"taints": taints}})
+    shop.apply(pod("lodger", nodeName=node, terminationGracePeriodSeconds=0))
+    steps = [
+        call("apply", manifest=json.dumps(deployment("made", replicas=0))),
+        call("run_kubectl", args="set image deploy/made main=busybox:2"),
+        call("run_kubectl", args="rollout undo deploy/made"),
+        call("scale", kind="deploy", name="made", replicas=1),
+        call("cordon", name=node),
+        call("run_kubectl", args=f"uncordon {node}"),
+        call("drain", name=node, force=True),
+    ]
+    try:
+        with ScriptedModel(*steps, say("ok")) as model:
+            write_config(model.config(context_window=10**6))
+            async with driven() as workspace:
+                await press(workspace, "ctrl a", *"fix", "enter")
+                for step in steps:
+                    await until(lambda: workspace.part(approvals.Approvals).pending)
+                    await press(workspace, "ctrl g")
+                    await shown(workspace)
+                    if step is steps[-1]:
+                        for letter in node:
+                            await workspace.press(KeyPress(letter, 1))
+                    assert "asked by the agent" in await answer(workspace)
+                await until(lambda: not workspace.pane.session.part(Chat).doing)
+        assert shop.get("node", node)["spec"]["unschedulable"] and "lodger" not in shop("get", "pods")
+        assert shop.get("deploy/made")["spec"]["template"]["spec"]["containers"][0]["image"] == "busybox:1"
+    finally:
+        shop("delete", f"node/{node}", "deploy/made", "--ignore-not-found")
+    endings = [text.rpartition("Afterwards: ")[2] for text in model.results]
+    assert endings == [*["0/0 ready"] * 3, "1/1 ready", "done", "done", "gone"]
+    assert {(line["origin"], line["approver"]) for line in audit_lines()} == {("agent", "user")}
 
 
 def test_ask_on_a_terminal_shows_the_diff_and_waits_for_a_key(shop, tui, write_config):

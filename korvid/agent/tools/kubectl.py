@@ -12,13 +12,14 @@ import trio
 
 from korvid.agent.evidence import Result
 from korvid.agent.scope import Scope
-from korvid.agent.tools.reads import MOST_LOG_LINES, manifest_text
+from korvid.agent.tools.reads import MOST_LOG_LINES, credential_column, is_count, manifest_text
 from korvid.agent.tools.registry import Gate, ToolError, tool
 from korvid.agent.tools.writes import patching, target
 from korvid.changes import drain, manifests, plans
 from korvid.changes.change import Change
 from korvid.errors import KorvidError
 from korvid.nursery.threads import in_thread
+from korvid.text.redact import MASK, names_credential
 
 SECONDS = 30
 _MOST_BYTES = 8 << 20
@@ -119,6 +120,8 @@ def parse(line: str) -> Invocation:
         raise ToolError(f"that verb is not allowed; these are: {', '.join(allowed)}")
     for name in sorted(flags.keys() - {"namespace", *allowed[verb].split()}):
         raise ToolError(f"--{name} is not allowed with {verb}")
+    if any(map(names_credential, re.findall(r"\w+", flags.get("sort-by", "")))):
+        raise ToolError("--sort-by cannot name a credential")
     plain = plain[len(verb.split()) :]
     for word in plain:
         if not re.fullmatch(_WORD, word, re.ASCII) and not (verb == "annotate" and "=" in word):
@@ -141,6 +144,8 @@ async def _read(scope: Scope, call: Invocation) -> Result:
     whole = verb == "describe" or flags.get("output") in ("yaml", "json")
     if whole:
         verb, flags["output"] = "get", "json"
+    elif verb == "get":
+        flags.pop("no-headers", None)  # they tell which columns to mask
     elif verb == "logs":
         flags["tail"] = str(min(int(flags.get("tail", scope.settings.agent.log_lines)), MOST_LOG_LINES))
     elif verb == "rollout status":
@@ -148,7 +153,7 @@ async def _read(scope: Scope, call: Invocation) -> Result:
     code, output, errors = await _execute(scope, [*verb.split(), *call.words], flags)
     if code and not output:
         raise ToolError(errors or f"kubectl ended with code {code}")
-    text = await in_thread(_objects, output) if whole else output
+    text = await in_thread(_objects if whole else _tables, output) if verb == "get" else output
     note = "(describe is given as YAML; get_events has the events)" * (call.verb == "describe")
     return Result("\n".join(filter(None, [note, text.rstrip("\n"), errors])), note=f"ran kubectl {call.verb}")
 
@@ -156,6 +161,26 @@ async def _read(scope: Scope, call: Invocation) -> Result:
 def _objects(output: str) -> str:
     found = json.loads(output)
     return "\n---\n".join(map(manifest_text, found["items"] if found["kind"] == "List" else [found])) or "none"
+
+
+def _tables(output: str) -> str:
+    """Each row ends at its first credential: a tab in a cell moves the rest right, so no later column is safe."""
+    tables = []
+    for table in output.split("\n\n"):
+        heading, *rows = table.split("\n")
+        starts = [found.start() for found in re.finditer(r"\S+(?: \S+)*", heading) if credential_column(found[0])]
+        starts = [start for start in starts if start]  # `-o name` has no heading
+        kept = [_up_to_a_credential(row, starts) for row in rows]
+        note = ["(list_resources has the columns after a masked one)"] * (kept != rows)
+        tables.append("\n".join(filter(None, [heading, *kept, *note])))
+    return "\n\n".join(tables)
+
+
+def _up_to_a_credential(row: str, starts: list[int]) -> str:
+    for start in starts:
+        if row[start:] and not is_count(row[start:].partition("   ")[0]):
+            return row[:start] + MASK
+    return row
 
 
 async def _execute(scope: Scope, words: list[str], flags: dict[str, str]) -> tuple[int, str, str]:

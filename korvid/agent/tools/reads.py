@@ -97,8 +97,8 @@ async def table(
         health = health_of(headings)
         ranked = sorted((_WORST_FIRST.get(health(row), 2), row.key, row) for row in rows)
         sick = [row for rank, _, row in ranked if rank < 2]
-        wanted = status.lower()
-        kept = sick if wanted == "unhealthy" else [r for *_, r in ranked if wanted in _searched(r, wanted)]
+        wanted, hidden = status.lower(), [credential_column(each.name) for each in headings]
+        kept = sick if wanted == "unhealthy" else [r for *_, r in ranked if wanted in _searched(r, hidden, wanted)]
         title = f"{len(rows)} {resource.plural}{f' {where(namespace)}' * resource.namespaced}, {len(sick)} unhealthy"
         title += f", {len(kept)} with {status!r}" if wanted not in ("", "unhealthy") else ""
         title += f" (STALE: {explain(store.error)})" if store.error else ""
@@ -111,21 +111,33 @@ async def table(
     return Result(await in_thread(write), address=address, names=tuple(row.name for row in rows if not row.owners))
 
 
-def _searched(row: Row, wanted: str) -> str:
+def credential_column(heading: str) -> bool:
+    return names_credential(heading.replace(" ", "_"))
+
+
+def is_count(cell: str) -> bool:
+    """As under a service account's SECRETS. A longer number may be a PIN."""
+    return cell.isdigit() and len(cell) <= 2
+
+
+def _masked(cells: Sequence[str], hidden: list[bool]) -> list[str]:
+    return [MASK if hide and cell and not is_count(cell) else cell for cell, hide in zip(cells, hidden, strict=False)]
+
+
+def _searched(row: Row, hidden: list[bool], wanted: str) -> str:
     # Only what the model may see: a search of the rest would give it away letter by letter.
-    cells = " ".join(row.cells).lower()
-    return redact(" ".join(row.cells)).lower() if wanted and wanted in cells else ""
+    cells = " ".join(_masked(row.cells, hidden)) if wanted else ""
+    return redact(cells).lower() if wanted in cells.lower() and cells else ""
 
 
 def _rows(scope: Scope, headings: Sequence[Heading], rows: list[Row], namespaces: bool) -> Iterator[str]:
     """Cells between bars, which cost fewer tokens than padding."""
     columns = server_columns(headings, scope.cluster.api.now)
     columns = [each for each in columns if not each.wide or each.name in ("NODE", "SELECTOR", "IMAGES")]
-    hidden = [names_credential(each.name.replace(" ", "_")) for each in columns]
+    hidden = [credential_column(each.name) for each in columns]
     yield " | ".join(["NAMESPACE"] * namespaces + [each.name for each in columns])
     for row in rows:
-        cells = [column.text(row) for column in columns]
-        cells = [MASK if hide and not cell.isdigit() else cell for cell, hide in zip(cells, hidden, strict=True)]
+        cells = _masked([column.text(row) for column in columns], hidden)
         yield " | ".join([row.namespace] * namespaces + [one_line(cell) for cell in cells])
 
 
