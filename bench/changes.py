@@ -3,6 +3,7 @@
 python bench/changes.py KUBECONFIG      # a test cluster
 """
 
+import gc
 import json
 import os
 import sys
@@ -29,14 +30,15 @@ TEXTS = {
 
 
 async def measure(label, work):
-    longest, result = 0.0, None
+    longest, computed = 0.0, 0.0
 
     async def heartbeat():
-        nonlocal longest
+        nonlocal longest, computed
         while True:
-            before = time.perf_counter()
+            before, used = time.perf_counter(), time.process_time()
             await trio.sleep(0.001)
             longest = max(longest, time.perf_counter() - before)
+            computed = max(computed, time.process_time() - used)  # which other programs' load does not inflate
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(heartbeat)
@@ -45,7 +47,8 @@ async def measure(label, work):
         took = time.perf_counter() - started
         await trio.sleep(0.002)
         nursery.cancel_scope.cancel()
-    print(f"{label:60} {took * 1000:7.0f} ms   keys held at most {longest * 1000:4.0f} ms")
+    held = f"keys held at most {longest * 1000:4.0f} ms ({computed * 1000:.0f} ms of CPU)"
+    print(f"{label:50} {took * 1000:7.0f} ms   {held}")
     return result
 
 
@@ -111,6 +114,8 @@ async def main(options):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000, 20, 100)  # as the command line sets them
+    sys.setswitchinterval(0.001)
     with tempfile.TemporaryDirectory() as state:
         os.environ |= dict.fromkeys(("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"), state)
         trio.run(main, Options(kubeconfig=Path(sys.argv[1])))

@@ -80,8 +80,8 @@ async def _settle(cluster: Cluster, ref: Ref, removed: bool, report: Callable[[s
                 since = trio.current_time()
             elif not removed and trio.current_time() - since > _PATIENCE:
                 pods = [live] if ref.resource == PODS else await _current_pods(cluster, ref, live)
-                if trouble := next(filter(None, map(_trouble, pods)), ""):
-                    return _Seen(seen.text, stalled=f"{trouble} ({seen.text})")
+                if pod := next(filter(_trouble, pods), None):
+                    return _Seen(seen.text, stalled=f"{_way_out(live, pod)}{_trouble(pod)} ({seen.text})")
                 backoff = Backoff(3, 3)
         except NotFound:
             return _Seen("gone", ended=True, stalled="" if removed else "it was deleted")
@@ -145,6 +145,15 @@ async def _current_pods(cluster: Cluster, ref: Ref, live: Manifest) -> list[Mani
     if ref.resource == DEPLOYMENTS and (known := await revisions(cluster, ref, live)):
         labels += f",pod-template-hash={known[-1].hash}"  # the old pods' trouble may be why it was changed
     return await cluster.objects(PODS, ref.namespace, labels=labels) if labels else []
+
+
+def _way_out(live: Manifest, pod: Manifest) -> str:
+    """An ordered StatefulSet waits for a broken pod to be ready before it replaces it, even after a rollback."""
+    ordered = dig(live, "spec", "podManagementPolicy") == "OrderedReady"
+    outdated = dig(pod, "metadata", "labels", "controller-revision-hash") != dig(live, "status", "updateRevision")
+    if ordered and outdated and not dig(live, "spec", "updateStrategy", "rollingUpdate", "partition"):
+        return f"delete pod {pod['metadata']['name']}, which is not replaced until it is ready; "
+    return ""
 
 
 def _trouble(pod: Manifest) -> str:

@@ -28,7 +28,7 @@ from korvid.changes.change import (
     Status,
     Step,
 )
-from korvid.changes.owners import owner_warnings
+from korvid.changes.owners import autoscaler_warnings, owner_warnings
 from korvid.config.settings import Config
 from korvid.errors import KorvidError, explain
 from korvid.k8s.access import denial
@@ -162,6 +162,7 @@ class Gate:
                     if isinstance(step, Request):
                         effect = effects[step] = await requests.preview(self.cluster, step)
                         effect.warnings += owner_warnings(effect.live or {}, deleting=step.removes)
+                        effect.warnings += await autoscaler_warnings(self.cluster, step.ref, effect)
                 except KorvidError as error:
                     effects[step].problem = str(error)
             if progress:

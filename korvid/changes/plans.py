@@ -1,6 +1,5 @@
 """From a cluster, an object and plain arguments to a Change. Planning only reads, and never coerces an argument."""
 
-import contextlib
 import copy
 import json
 import re
@@ -29,14 +28,12 @@ from korvid.changes.fields import clean, dig, merge_patch
 from korvid.changes.history import CHANGE_CAUSE, ROLLING, revisions
 from korvid.changes.manifests import apply as apply
 from korvid.changes.secrets import encoded
-from korvid.errors import KorvidError
 from korvid.k8s.cluster import Cluster, Manifest
 from korvid.k8s.resources import CRON_JOBS, JOBS, NODES, SECRETS, Ref, Resource
 from korvid.text.yamls import dump
 
 CASCADES = ("background", "foreground", "orphan")
 PATCH_TYPES = {"merge": MERGE, "strategic": STRATEGIC, "json": JSON_PATCH}
-_AUTOSCALERS = Resource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
 _LARGEST = 2**31 - 1
 
 
@@ -120,19 +117,12 @@ async def scale(cluster: Cluster, ref: Ref, replicas: int) -> Change:
     if "scale" not in (await cluster.discovery.for_kind(ref.resource.api_version, ref.resource.kind)).subresources:
         raise ChangeError(f"{ref.resource.plural} cannot be scaled")
     ref, _ = await pinned(cluster, ref)
-    warnings = ["all of its pods stop"] if replicas == 0 else []
-    with contextlib.suppress(KorvidError):  # only a warning
-        for each in await cluster.objects(_AUTOSCALERS, ref.namespace):
-            spec = each["spec"]
-            if (spec["scaleTargetRef"]["kind"], spec["scaleTargetRef"]["name"]) == (ref.resource.kind, ref.name):
-                limits = f"{spec.get('minReplicas', 1)} to {spec['maxReplicas']}"
-                warnings.append(f"HorizontalPodAutoscaler {each['metadata']['name']} sets its replicas ({limits})")
     command = kubectl(cluster, ref.namespace, "scale", named(ref), f"--replicas={replicas}")
     return Change(
         cluster.context.name,
         f"scale {ref} to {replicas}",
         (Request("PATCH", ref, command, {"spec": {"replicas": replicas}}, "scale"),),
-        warnings=tuple(warnings),
+        warnings=("all of its pods stop",) * (replicas == 0),
         draft=_draft(scale, cluster, ref, replicas=replicas),
     )
 

@@ -125,6 +125,12 @@ def test_any_damage_leaves_later_lines_readable(log, damage):
     assert ids(log)[-1] == "last"
 
 
+def test_a_context_cannot_have_a_log_of_its_own(write_config):
+    write_config("contexts: {prod: {audit: {keep: 99}}}")
+    with pytest.raises(ConfigError, match=r"contexts\.prod\.audit: all contexts share one log"):
+        load_config()
+
+
 def test_retention_cannot_be_nothing(write_config):
     write_config("audit: {keep: 0}")
     with pytest.raises(ConfigError, match="at least 1"):

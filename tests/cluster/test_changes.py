@@ -14,7 +14,17 @@ from korvid.changes.gate import decline
 from korvid.changes.undo import CannotUndo, undo
 from korvid.errors import KorvidError
 from korvid.files import state_dir
-from korvid.k8s.resources import CONFIG_MAPS, CRON_JOBS, DAEMON_SETS, DEPLOYMENTS, NAMESPACES, PODS, SECRETS, Ref
+from korvid.k8s.resources import (
+    CONFIG_MAPS,
+    CRON_JOBS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    NAMESPACES,
+    PODS,
+    SECRETS,
+    STATEFUL_SETS,
+    Ref,
+)
 from korvid.k8s.transport import Transport
 from korvid.nursery.commands import Origin
 from korvid.text.lines import plain
@@ -159,6 +169,78 @@ async def test_a_daemon_set_rolls_back_as_kubectl_would(kube):
     after = kube.get("ds/agent")["spec"]["template"]
     assert "env" not in after["spec"]["containers"][0]
     assert after["metadata"] == expected["spec"]["template"]["metadata"]
+
+
+@pytest.mark.parametrize("resource", [STATEFUL_SETS, DAEMON_SETS], ids=lambda resource: resource.kind)
+async def test_a_rollback_replaces_running_pods_and_reuses_the_old_revision(kube, resource):
+    manifest = deployment("db") | {"kind": resource.kind}
+    del manifest["spec"]["replicas"]
+    # Not on the nodes without a kubelet that other tests make.
+    kube.apply(pod("scout"))
+    node = eventually(lambda: kube.get("pod/scout")["spec"].get("nodeName"))
+    manifest["spec"]["template"]["spec"]["nodeSelector"] = {"kubernetes.io/hostname": node}
+    kube.apply(manifest)
+    ref = Ref(resource, kube.namespace, "db")
+    kube("rollout", "status", f"{resource.name}/db")
+    async with gated(context="tenant") as gate:
+        for plan in (
+            lambda: plans.set_image(gate.cluster, ref, "busybox:2"),
+            lambda: plans.rollback(gate.cluster, ref),
+        ):
+            assert (await follow(gate.cluster, await gate.submit(await plan(), USER))).text == "1/1 ready"
+    assert [each["spec"]["containers"][0]["image"] for each in kube.get("pods", "-l", "app=db")["items"]] == [
+        "busybox:1"
+    ]
+    assert sorted(each["revision"] for each in kube.get("controllerrevisions")["items"]) == [2, 3]
+
+
+async def test_a_stateful_set_that_is_stuck_on_a_bad_pod_says_what_frees_it(kube, monkeypatch):
+    monkeypatch.setattr("korvid.changes.follow._PATIENCE", 0.5)
+    kube.apply(deployment("db") | {"kind": "StatefulSet"})
+    kube("rollout", "status", "sts/db")
+    kube("set", "image", "sts/db", "main=127.0.0.1:1/none")
+    eventually(lambda: "ImagePull" in kube("get", "pods"))
+    async with gated() as gate:
+        outcome = await gate.submit(await plans.rollback(gate.cluster, Ref(STATEFUL_SETS, kube.namespace, "db")), USER)
+        ending = await follow(gate.cluster, outcome)
+    assert ending.text.startswith("stalled: delete pod db-0"), ending.text
+    kube("delete", "pod/db-0")
+    kube("rollout", "status", "sts/db")
+
+
+@pytest.mark.parametrize(
+    ("section", "marks", "warning"),
+    [
+        ("annotations", {"meta.helm.sh/release-name": "shop"}, "Helm release shop owns it"),
+        ("labels", {"app.kubernetes.io/managed-by": "Helm"}, "Helm owns it"),
+        ("annotations", {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:a/b"}, "Argo CD application shop "),
+        ("labels", {"argocd.argoproj.io/instance": "shop"}, "Argo CD application shop "),
+        ("labels", {"kustomize.toolkit.fluxcd.io/name": "shop"}, "Flux (shop)"),
+        ("labels", {"helm.toolkit.fluxcd.io/name": "shop"}, "Flux (shop)"),
+    ],
+)
+async def test_a_preview_names_the_tool_that_may_revert_it(module_kube, section, marks, warning):
+    module_kube.apply(deployment("managed", replicas=0) | {"metadata": {"name": "managed", section: marks}})
+    async with gated(kubeconfig=module_kube.kubeconfig) as gate:
+        change = await plans.scale(gate.cluster, Ref(DEPLOYMENTS, module_kube.namespace, "managed"), 1)
+        (effect,) = (await gate.preview(change, USER)).effects.values()
+    assert [text[: len(warning)] for text in effect.warnings] == [warning]
+
+
+async def test_any_change_of_replicas_warns_of_the_autoscaler(kube):
+    kube.apply(deployment("web", replicas=0), deployment("other", replicas=0))
+    kube("autoscale", "deploy/web", "--min=2", "--max=5")
+    web, other = (Ref(DEPLOYMENTS, kube.namespace, name) for name in ("web", "other"))
+    warning = ["HorizontalPodAutoscaler web sets its replicas (2 to 5)"]
+    async with gated(context="tenant") as gate:
+        for change, expected in (
+            (await plans.scale(gate.cluster, web, 1), warning),
+            (await plans.patch(gate.cluster, web, {"spec": {"replicas": 1}}), warning),
+            (await plans.restart(gate.cluster, web), []),
+            (await plans.scale(gate.cluster, other, 1), []),
+        ):
+            (effect,) = (await gate.preview(change, USER)).effects.values()
+            assert effect.warnings == expected
 
 
 async def test_undo_keeps_other_fields_and_refuses_if_its_own_have_changed(kube):
