@@ -44,10 +44,9 @@ _SEPARATOR = rf"""(?:
   | (?P<tag>>)(?=[^<\n]{{1,200}}+</)
   | (?P<flag>["'\\]{{1,8}}+,\s{{0,80}}+|["']?\r?\n[ ]{{0,80}}+-[ ]|[ \t]{{1,8}}+)(?!["']?-)
 )"""
-_NAMES = [
-    re.compile(rf"{word}(?![\w.-]{{0,40}}?{_ABOUT})(?P<ending>[\w.-]{{0,40}}+){_SEPARATOR}".encode(), re.VERBOSE)
-    for word in _WORDS
-]
+# The first test is the cheap one: it passes over a word that is far from the end of its name.
+_ENDING = rf"(?![-.0-9_a-z]{{43}})(?![\w.-]{{0,40}}?{_ABOUT})(?P<ending>[\w.-]{{0,40}}+)"
+_NAMES = [re.compile(f"{word}{_ENDING}{_SEPARATOR}".encode(), re.VERBOSE) for word in _WORDS]
 _QUOTED = re.compile(
     rb"""(\\+)"((?:(?!\1")[^\n])*+)|"((?:[^"\\\n]++|\\.)*+)|'((?:[^'\n]++|'')*+)|\[([^\]\n]*+)""",
 )

@@ -93,6 +93,12 @@ def test_only_the_value_goes():
     assert json.loads(redact(line)) == {"level": "info", "msg": f"login token={MASK}", "url": f"amqp://u:{MASK}@mq/"}
 
 
+@pytest.mark.parametrize("begin", ["-----BEGIN PRIVATE KEY-----\n", ""])
+def test_what_follows_a_private_key_is_kept(begin):
+    end = "-----END PRIVATE KEY-----\nlistening\nFATAL no PAYMENT_URL\n"
+    assert redact(f"{begin}{KEY_LINES}\n{end}") == f"{begin}{MASK}\n{end}"
+
+
 def test_objects_lose_credentials_and_keep_the_rest():
     container = {
         "command": ["mysql", "-phunter2"],
