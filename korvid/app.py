@@ -16,13 +16,13 @@ from korvid.nursery.commands import Spec
 from korvid.nursery.supervise import plain_errors
 from korvid.nursery.threads import in_thread
 from korvid.workspace.address import Address
-from korvid.workspace.keymap import Keymap
 from korvid.workspace.layout import Layout
 from korvid.workspace.terminal import Tty
 from korvid.workspace.views.resources import ResourceView
 from korvid.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from korvid.plugins.api import Plugin
     from korvid.ui.screen import Screen
 
 # Features load once the first rows are on screen, or after this long.
@@ -101,7 +101,7 @@ async def open_workspace(
                 nursery.cancel_scope.cancel()
 
 
-async def install_features(workspace: Workspace, options: Options, plugins: Sequence[object] = ()) -> None:
+async def install_features(workspace: Workspace, options: Options, plugins: "Sequence[Plugin]" = ()) -> None:
     """Load every command and hook, and open the view that was asked for."""
     from korvid.agent import commands as agent
     from korvid.plugins.install import install as install_plugins
@@ -111,7 +111,6 @@ async def install_features(workspace: Workspace, options: Options, plugins: Sequ
     workspace.commands.add_module(agent)
     agent.install(workspace)
     install_plugins(workspace, plugins)
-    workspace.keymap = Keymap(workspace.commands, workspace.pane.session.settings.keybindings)
     workspace.warnings += workspace.keymap.problems
     pane, pods = workspace.pane, workspace.pane.view
     assert isinstance(pods, ResourceView)
@@ -130,7 +129,7 @@ async def install_features(workspace: Workspace, options: Options, plugins: Sequ
 async def run_screen(
     options: Options,
     device: Tty,
-    plugins: Sequence[object] = (),
+    plugins: "Sequence[Plugin]" = (),
     commands: Sequence[Spec] = (),
     *,
     task_status: "trio.TaskStatus[tuple[Workspace, Screen]]" = trio.TASK_STATUS_IGNORED,

@@ -1,0 +1,1 @@
+"""korvid inside another trio program. Import these names from `korvid` itself."""
