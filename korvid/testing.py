@@ -64,11 +64,15 @@ class Driver:
         await self.until(lambda: text not in self.text, seconds)
 
     async def approve(self, name: str = "") -> None:
-        """Answer the approval dialog as a person would: with `y`, or with the name that it asks for."""
+        """Answer the approval dialog as a person would: with the name that it asks for, if any, and `y`."""
         await self.until(lambda: self.lines and isinstance(self.workspace.dialog, ApprovalDialog))
         dialog = self.workspace.dialog
         await trio.sleep(QUIET * 1.2)
-        await self.type(name or "y")
+        if name:
+            await self.type(name)
+            await self.see("y approve")
+            await trio.sleep(QUIET * 1.2)
+        await self.press("y")
         await self.until(lambda: self.workspace.dialog is not dialog)
 
 

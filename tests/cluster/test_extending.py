@@ -14,7 +14,7 @@ import trio
 import korvid
 from korvid.testing import drive
 from tests.harness.cluster import SEARCH_PATH
-from tests.harness.kube import deployment, pod
+from tests.harness.kube import deployment, eventually, pod
 from tests.harness.terminal import ENTER, Terminal
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
@@ -25,7 +25,9 @@ def config_map(name, **data):
 
 
 def test_the_rollout_waiter(kube):
-    kube.apply(deployment("web", replicas=2), deployment("stuck", serviceAccountName="absent"))
+    broken = {"name": "main", "image": "127.0.0.1:1/absent"}
+    kube.apply(deployment("web", replicas=2), deployment("stuck", containers=[broken]))
+    eventually(lambda: "ImagePull" in kube("get", "pods"))
     wait = [sys.executable, EXAMPLES / "wait_for_rollout.py"]
     assert "2 of 2 updated, 2 available" in subprocess.check_output([*wait, "web"], text=True)
     stuck = subprocess.run([*wait, "stuck", "1"], capture_output=True, text=True)
