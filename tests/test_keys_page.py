@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import trio
 
@@ -15,7 +16,8 @@ PAGE = Path(__file__).parent.parent / "docs/keys.md"
 async def page_and_problems():
     options = Options(demo=True)
     async with open_workspace(options, idle=True) as workspace:
-        await install_features(workspace, options)
+        with mock.patch.dict(os.environ, PATH=""):  # some commands appear only where helm is installed
+            await install_features(workspace, options)
         return keys_page(workspace), workspace.keymap.problems
 
 

@@ -10,6 +10,7 @@ from korvid.files import config_dir
 from korvid.k8s.cluster import Cluster
 from korvid.k8s.errors import ApiError
 from korvid.k8s.tls import proxy_url
+from korvid.plugins.survey import for_doctor
 from korvid.text.lines import printable
 from korvid.text.redact import redact
 from korvid.ui.abilities import detect
@@ -37,7 +38,9 @@ async def run(options: Options, arguments: argparse.Namespace) -> int:
             problems = [*workspace.warnings, *theme_problems(session.settings.theme)]
             known = workspace.kubeconfig.contexts
             problems += [f"contexts.{name}: no such context" for name in workspace.config.contexts if name not in known]
-            for label, text in workspace.hooks.notes:
+            notes, ignored = for_doctor(session)
+            problems += ignored
+            for label, text in (*workspace.hooks.notes, *notes):
                 _say(label, text)
             _say("kubeconfig", ", ".join(map(str, workspace.kubeconfig.files)) or "the pod's service account")
             guards = [", protected"] * session.protected + [", read-only"] * session.settings.readonly
