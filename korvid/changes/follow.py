@@ -40,6 +40,8 @@ async def follow(
     """Wait until the cluster has caught up with a change. `report` gets each state on the way."""
     steps = [step for step in outcome.change.steps if isinstance(step, Request) and step in outcome.results]
     steps = [step for step in steps if step.removes or step.ref.resource in (*WORKLOADS, PODS)]
+    # That its pod is ready says nothing of a debug container.
+    steps = [step for step in steps if step.subresource != "ephemeralcontainers"]
     if not outcome.ok:
         return Ending(False, outcome.message)
     latest = "done"

@@ -67,7 +67,15 @@ def delete(call: Call, grace: int | None = None, cascade: str = "background") ->
     return begin(call.session, _title("delete", refs), plan, call.origin)
 
 
-@command("scale", keys=["s"], on=["scalable", *_ROLLING[:2]], origins=PROPOSERS, hint="scale", targets=True)
+@command(
+    "scale",
+    keys=["s"],
+    on=["scalable", *_ROLLING[:2]],
+    origins=PROPOSERS,
+    hint="scale",
+    targets=True,
+    needs="patch /scale",
+)
 def scale(call: Call, replicas: int | None = None) -> Job:
     """Set the number of replicas."""
     cluster, refs = call.session.cluster, _targets(call)
@@ -110,7 +118,7 @@ def set_image(call: Call, image: str = "", container: str = "") -> Job:
     return begin(call.session, f"set the image of {ref}", ask, call.origin)
 
 
-@command("history", keys=["h"], on=_ROLLING, origins=ANYONE, targets=True)
+@command("history", keys=["h"], on=_ROLLING, origins=ANYONE, hint="history", targets=True)
 def history(call: Call) -> None:
     """List the revisions; Enter rolls back to one."""
     call.pane.show(HistoryView(call.session, call.target))
@@ -122,13 +130,29 @@ def rollback(call: Call, revision: int = 0) -> Job:
     return _each(call, "roll back", lambda ref: plans.rollback(call.session.cluster, ref, revision))
 
 
-@command("trigger", keys=["t"], on=["cronjobs.batch"], origins=PROPOSERS, hint="trigger", targets=True)
+@command(
+    "trigger",
+    keys=["t"],
+    on=["cronjobs.batch"],
+    origins=PROPOSERS,
+    hint="trigger",
+    targets=True,
+    needs="create jobs.batch",
+)
 def trigger(call: Call) -> Job:
     """Run the CronJob now."""
     return _each(call, "trigger", partial(plans.trigger, call.session.cluster))
 
 
-@command("suspend", keys=["x"], on=["cronjobs.batch", "jobs.batch"], origins=PROPOSERS, hint="suspend", targets=True)
+@command(
+    "suspend",
+    keys=["x"],
+    on=["cronjobs.batch", "jobs.batch"],
+    origins=PROPOSERS,
+    hint="suspend",
+    targets=True,
+    needs="patch",
+)
 def suspend(call: Call, suspended: bool | None = None) -> Job:
     """Suspend it, or resume it if it is suspended."""
     cluster = call.session.cluster

@@ -268,7 +268,7 @@ class TableView(View):
             self._widths[column.name] = max(self._widths.get(column.name, 0), name, *map(width_of, cells))
         wanted = [self._widths[column.name] for column in columns]
         if len(widths := fit_columns(columns, wanted, width - 1)) < len(offered):
-            widths = fit_columns(columns, wanted, width - 2)  # room for the heading's +
+            widths = fit_columns(columns, wanted, width - 3)  # room for the heading's + and a space before it
         arrow = "▼" if self.descending else "▲"
         names = [
             fit(columns[place].name + arrow * (columns[place].name == self.sort_name), size, right=columns[place].right)
