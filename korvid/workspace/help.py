@@ -22,6 +22,7 @@ _COMMON = (
     *("prompt", "search", "log-search", "open", "back", "problems", "why", "logs", "describe", "yaml", "events-of"),
     *("shell", "edit", "history", "undo", "quit", "palette"),
 )
+_OWN_SECTIONS = ("Moving", "Panes")
 _NAMES_FROM = 90  # columns; with fewer, only a command without a key shows its name
 _FAR = 9  # no match
 
@@ -41,7 +42,9 @@ class Entry:
     def section(self) -> str:
         if self.spec.name in _COMMON and (self.keys or not self.spec.keys):
             return _MOST_USED
-        return _HERE if self.spec.on or self.spec.targets else self.topic if self.keys else _TYPED
+        if self.spec.on or self.spec.targets:
+            return _HERE
+        return _TYPED if not self.keys else self.topic if self.topic in _OWN_SECTIONS else "Anywhere"
 
     @property
     def labels(self) -> str:

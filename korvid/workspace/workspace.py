@@ -1,6 +1,7 @@
 """Everything on the screen as state, and the bus that changes it."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -94,6 +95,7 @@ class Workspace:
         self.message: tuple[str, str] = ("", "")  # style, text
         self.message_until = 0.0
         self.warnings = list(config.warnings)
+        self.typed: defaultdict[str, list[str]] = defaultdict(list)  # each prompt's history
         self._dialogs: list[Dialog] = []
         self._pane_numbers = itertools.count(1)
         self._parts: dict[Any, Any] = {}

@@ -183,3 +183,18 @@ def test_a_bad_range_is_refused(since, until):
 def test_any_time_raises_only_its_own_error(text):
     with contextlib.suppress(KorvidError):
         assert 0 <= moment(text, NOON) <= NOON
+
+
+@pytest.mark.parametrize(
+    ("text", "raw", "coloured"),
+    [
+        ("12:00 ERROR no database", False, [("error", "ERROR")]),
+        ("W0301 12:00:00 slow", False, [("warn", "W")]),
+        ("INFO no ERROR here", False, []),
+        ("\x1b[32mERROR\x1b[0m its own", False, [("green", "ERROR")]),
+        ("ERROR as written", True, []),
+    ],
+)
+def test_an_alarming_level_stands_out_in_plain_text(text, raw, coloured):
+    [row] = render.rows(line(text), [], render.Look(raw=raw), 200, 0, None, False)
+    assert [(style.strip(), words) for style, words in row if style] == coloured

@@ -24,7 +24,7 @@ from korvid.workspace.logs.request import Named, Request
 from korvid.workspace.logs.view import LogView
 from korvid.workspace.views.resources import ResourceView
 from korvid.workspace.views.text import TextView
-from korvid.workspace.workspace import Call, Workspace
+from korvid.workspace.workspace import Call
 
 _RANGES = {"0": "tail", "1": "all", "2": "1m", "3": "5m", "4": "15m", "5": "30m", "6": "1h", "T": ""}
 _MOST_COPIED = 500_000
@@ -44,10 +44,6 @@ def _reopen(call: Call, request: Request) -> None:
     # After a restart or a rollout the buffer holds lines that the nodes no longer have, so Esc must lead back to it.
     keep = view.tail is not None and view.tail.window.follows and any(line.note for line in view.ring.lines)
     call.pane.show(view.reopened(request), replace=not keep)
-
-
-def _filter_history(workspace: Workspace) -> list[str]:
-    return []
 
 
 @command(
@@ -174,7 +170,7 @@ def log_filter_prompt(call: Call) -> None:
         workspace.send("log-filter", terms=text)
 
     restore = view.filter.text if view.filter else ""
-    workspace.open(Prompt("&", apply, workspace.part(_filter_history), restore=restore, typed=preview))
+    workspace.open(Prompt("&", apply, workspace.typed["&"], restore=restore, typed=preview))
 
 
 @command("log-container", keys=["a"], on=["logs"], origins=ANYONE)

@@ -3,11 +3,7 @@
 from korvid.nursery.commands import ANYONE, Origin, Words, command
 from korvid.workspace.dialogs import Prompt
 from korvid.workspace.views.text import TextView
-from korvid.workspace.workspace import Call, Workspace
-
-
-def _filter_history(workspace: Workspace) -> list[str]:
-    return []
+from korvid.workspace.workspace import Call
 
 
 @command("down", keys=["j", "down"], origins=ANYONE)
@@ -87,7 +83,7 @@ def search(call: Call) -> None:
     def apply(text: str) -> None:
         workspace.send("filter", text=text)
 
-    workspace.open(Prompt("/", apply, workspace.part(_filter_history), restore=call.view.filter_text, typed=apply))
+    workspace.open(Prompt("/", apply, workspace.typed["/"], restore=call.view.filter_text, typed=apply))
 
 
 @command("next-match", keys=["n"], on=["searchable"], origins=ANYONE)

@@ -24,10 +24,6 @@ from korvid.workspace.views.vanished import VanishedNamespace
 from korvid.workspace.workspace import Call, Workspace, applies
 
 
-def _command_history(workspace: Workspace) -> list[str]:
-    return []
-
-
 class _Completer:
     """Finishes the word being typed after `:`, from what is already known."""
 
@@ -74,7 +70,7 @@ def prompt(call: Call) -> None:
     """Type a kind (`:deploy`) or a command; Tab completes it."""
     workspace, completer = call.workspace, _Completer(call.session)
     call.session.start(completer.learn_kinds)
-    line = Prompt(":", workspace.send_line, workspace.part(_command_history), complete=completer)
+    line = Prompt(":", workspace.send_line, workspace.typed[":"], complete=completer)
     line.hints = (("Tab", "complete"), *Prompt.hints)
     workspace.open(line)
 

@@ -36,6 +36,11 @@ def level_named(word: str) -> str:
     return _SYNONYMS.get(word.lower(), word.lower())
 
 
+def level_word(text: str) -> re.Match[str] | None:
+    """Where plain text says its level."""
+    return _LEVEL_WORD.search(text[:80])
+
+
 def record_of(text: str) -> Fields | None:
     """The fields of a line that is wholly JSON or logfmt, under their own names. Nested ones are named `a.b`."""
     text = text.strip()
@@ -63,7 +68,7 @@ def field(text: str, name: str) -> str | None:
     if fields is None:
         fields = {key: _unquoted(value) for key, value in _PAIR.findall(text[:_LONGEST])} if "=" in text else {}
     value = fields.get(name if name in fields or name not in _ROLES else role_key(fields, name) or name)
-    if name == "level" and value is None and plain and (word := _LEVEL_WORD.search(text[:80])):
+    if name == "level" and value is None and plain and (word := level_word(text)):
         return word[0]
     return value
 

@@ -13,7 +13,7 @@ from korvid.k8s.units import timestamp
 from korvid.text.ansi import last_state, strip_escapes, styled
 from korvid.text.lines import Line, cut_line, fit_line, highlight, line_width, plain, printable, wrap_line
 from korvid.text.patterns import Pattern
-from korvid.workspace.logs.records import Fields, level_named, record_of, role_key, text_of
+from korvid.workspace.logs.records import Fields, level_named, level_word, record_of, role_key, text_of
 
 LONGEST_SHOWN = 4000  # characters
 _MOST_SPANS = 400
@@ -21,6 +21,7 @@ _SUFFIX = 5  # the random end of a replica's name
 _MOST_MARKED = 40
 _COLORS = ("cyan", "green", "magenta", "yellow", "bright_blue", "bright_cyan", "bright_green", "bright_magenta")
 _LEVEL_STYLES = {"trace": "dim", "debug": "dim", "info": "ok", "warn": "warn", "error": "error", "fatal": "danger"}
+_ALARMING = ("warn", "error", "fatal")
 _EPOCH = re.compile(r"(\d{10})\.?(\d*)", re.ASCII)  # in seconds, or any finer unit
 
 
@@ -133,6 +134,8 @@ def _body(line: LogLine, look: Look, search: Pattern | None) -> Line:
         body = _formatted(record, look)
     else:
         body = styled(text) if len(text) <= 4 * LONGEST_SHOWN else [("", bare)]
+        if not look.raw and text == bare and (word := level_word(bare)) and level_named(word[0]) in _ALARMING:
+            body = highlight(body, [word.span()], _LEVEL_STYLES[level_named(word[0])])
     whole = plain(body)
     if len(whole) <= LONGEST_SHOWN:
         return body if len(body) <= _MOST_SPANS else [("", whole)]
