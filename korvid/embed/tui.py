@@ -1,8 +1,10 @@
 """The screen, in a host's nursery."""
 
 import contextlib
+import importlib
 import math
 import os
+import pkgutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,8 @@ from korvid.k8s.resources import Ref
 from korvid.nursery.bus import Command, Delivery
 from korvid.nursery.commands import Origin
 from korvid.nursery.supervise import plain_errors
+from korvid.nursery.threads import in_thread
+from korvid.workspace import commands
 from korvid.workspace.address import parse_namespaces
 from korvid.workspace.terminal import Tty
 from korvid.workspace.workspace import Workspace
@@ -102,6 +106,13 @@ class Tui:
             scope.cancel()
 
 
+def _import_features() -> None:
+    """In a thread, or the host's tasks would stand still for it."""
+    modules = [f"{commands.__name__}.{found.name}" for found in pkgutil.iter_modules(commands.__path__)]
+    for name in (*modules, "korvid.agent.commands", "korvid.plugins.install", "korvid.plugins.helm"):
+        importlib.import_module(name)
+
+
 async def run_tui(
     view: str = "",
     *,
@@ -123,10 +134,17 @@ async def run_tui(
     if not all(map(os.isatty, terminal)):
         raise KorvidError("run_tui needs a terminal; open_cluster and korvid.testing.drive need none")
     namespaces = () if namespace == ALL else parse_namespaces(namespace) if namespace else None
-    files = {"kubeconfig": path_of(kubeconfig), "config": path_of(config)}
     options = Options(
-        view or "pods", namespaces, context, files["kubeconfig"], as_user, (), files["config"], readonly, demo=demo
+        view or "pods",  # named, so that the user's last session is not restored in its place
+        namespaces,
+        context,
+        path_of(kubeconfig),
+        as_user,
+        config=path_of(config),
+        readonly=readonly,
+        demo=demo,
     )
+    await in_thread(_import_features)
     with plain_errors():
         async with trio.open_nursery() as nursery:
             workspace, _ = await nursery.start(run_screen, options, Tty(*terminal), plugins)

@@ -1,5 +1,6 @@
 """A context's aliases, hotkeys, views and plugin programs: k9s's files first, then config.yaml, which wins."""
 
+import itertools
 import os
 import re
 import shlex
@@ -11,7 +12,7 @@ from typing import Any, Generic, Literal, TypeVar
 import attrs
 
 from korvid.config import k9s
-from korvid.config.reading import structure
+from korvid.config.reading import Mistake, Mistakes, structure
 from korvid.errors import KorvidError
 from korvid.text.yamls import load_mapping
 from korvid.workspace.keymap import key_name
@@ -128,15 +129,27 @@ class Section(Generic[T]):
         if not isinstance(entries or {}, dict):
             self.problems.append((source, "", f"{source}: expected each {self.what} under its name"))
             return
-        for name, entry in (entries or {}).items():
-            if isinstance(entry, dict):
-                entry = {_RENAMED.get(key.lower(), key.lower()): value for key, value in entry.items()}
-            # What it was meant to replace must not run in its place.
+        entries = {name: _respelled(entry) for name, entry in (entries or {}).items()}
+        for name in entries:  # what a wrong one was meant to replace must not run in its place
             self.entries.pop(name, None)
+        while entries:
             try:
-                self.entries[name], self.sources[name] = structure(entry, self._kind), source
-            except KorvidError as error:
-                self.problems.append((source, name, "; ".join(str(error).splitlines())))
+                taken = structure(entries, dict[str, self._kind])  # type: ignore[name-defined]
+            except Mistakes as error:
+                for name, mistakes in itertools.groupby(error.mistakes, lambda mistake: str(mistake.path[0])):
+                    why = "; ".join(str(Mistake(each.path[1:], each.problem)) for each in mistakes)
+                    self.problems.append((source, name, why))
+                    del entries[name]
+            else:
+                self.entries |= taken
+                self.sources |= dict.fromkeys(taken, source)
+                return
+
+
+def _respelled(entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    return {_RENAMED.get(key.lower(), key.lower()): value for key, value in entry.items()}
 
 
 class Setup:

@@ -36,13 +36,14 @@ class UserKeymap(Keymap):
         self._workspace = workspace
         self._built_in = Keymap(workspace.commands, workspace.pane.session.settings.keybindings)
         self.all, self.problems = self._built_in.all, self._built_in.problems
+        self._known: dict[object, dict[str, Binding]] = {}
 
     def lookup(self, key: str, tags: Iterable[str]) -> Binding | None:
         tags = tuple(tags)
-        return self._added(tags, key).get(key) or self._built_in.lookup(key, tags)
+        return self._added(tags, wait=True).get(key) or self._built_in.lookup(key, tags)
 
     def bindings(self, tags: Iterable[str]) -> list[Binding]:
-        added = self._added(tags := tuple(tags))
+        added = self._added(tags := tuple(tags), wait=False)
         return [*(each for each in self._built_in.bindings(tags) if each.key not in added), *added.values()]
 
     def rival(self, shortcut: Shortcut, tags: tuple[str, ...]) -> Binding | None:
@@ -50,18 +51,23 @@ class UserKeymap(Keymap):
         other = self._built_in.lookup(shortcut.key, tags)
         return other if other and (other.custom or not (shortcut.override or other.key in _YIELDING)) else None
 
-    def _added(self, tags: tuple[str, ...], key: str = "") -> dict[str, Binding]:
-        """By key: config.yaml's over k9s's, then a later one over an earlier."""
+    def _added(self, tags: tuple[str, ...], *, wait: bool) -> dict[str, Binding]:
+        """A key waits for the plugins' files to be read; drawing does not."""
         session = self._workspace.pane.session
+        whole = wait or "programs" in vars(session.part(Setup))
+        if (key := (session.name, tags, whole)) not in self._known:
+            self._known[key] = self._work_out(session, tags, whole)
+        return self._known[key]
+
+    def _work_out(self, session: Session, tags: tuple[str, ...], whole: bool) -> dict[str, Binding]:
+        """By key: config.yaml's over k9s's, then a later one over an earlier."""
         setup, added = session.part(Setup), {}
-        sections: list[Section[Any]] = [setup.hotkeys]
-        if key or "programs" in vars(setup):  # drawing never waits for the plugins' files; a key does
-            sections.append(setup.programs)
+        sections: list[Section[Any]] = [setup.hotkeys, setup.programs] if whole else [setup.hotkeys]
         found = [
             (section.sources[name], name, entry) for section in sections for name, entry in section.entries.items()
         ]
         for _, name, entry in sorted(found, key=lambda each: each[0] == Setup.NATIVE):
-            if not entry.key or key not in ("", entry.key):
+            if not entry.key:
                 continue
             words = entry.description or name
             if not isinstance(entry, Program):
@@ -148,15 +154,14 @@ def run(call: Call, name: Words = Words("")) -> None:
     if not _in_scope(session, program, call.view.tags):
         raise KorvidError(f"{name} is for {', '.join(program.scopes)}")
     variables, ref = _variables(call), call.view.current()
-    labels = [each.name for each in program.inputs]
 
     def submit(typed: dict[str, str]) -> None:
         given = {f"INPUT_{each.name.upper()}": _checked(each, typed[each.name]) for each in program.inputs}
         session.start(partial(_run, call, name, program, ref, variables | given))
 
     # The gate's own dialog confirms, except where it would refuse.
-    if labels or (program.confirm and session.settings.readonly and not program.dangerous):
-        text = program.description if labels else f"Run {program.command} on {ref or 'this view'}?"
+    if program.inputs or (program.confirm and session.settings.readonly and not program.dangerous):
+        text = program.description if program.inputs else f"Run {program.command} on {ref or 'this view'}?"
         workspace.open(Form(name, list(map(_field, program.inputs)), submit, text))
     else:
         submit({})

@@ -78,7 +78,8 @@ def command_line(program: str, arguments: Sequence[str], variables: Variables, *
                     return reference if quote == '"' else f'{quote}"{reference}"{quote}'
                 if value.own and place != script and not interpreted:
                     return value.text
-                if literal and not value.text.startswith("-"):
+                quoted = '"' in before or "'" in before  # part of some other language, such as JSON
+                if literal and not (interpreted or quoted or value.text.startswith("-")):
                     return value.text
             raise KorvidError(
                 f"not run: ${variable} is {value.text[:40]!r}, which could be read as syntax; "

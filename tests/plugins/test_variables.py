@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from korvid.errors import KorvidError
 from korvid.plugins.jsonpaths import Path
-from korvid.plugins.setup import split_column
+from korvid.plugins.setup import Hotkey, Program, Section, ViewSettings, split_column
 from korvid.plugins.variables import Value, command_line, environment
 
 PIECES = ["'", '"', "`", "$(", ")", ";", "&", "|", "\n", " ", "\\", "*", "#", "$X", ">", "echo x", "a", "-", "=", "é"]
@@ -61,6 +61,8 @@ def test_what_the_user_typed_reaches_a_script_whole(shell, tmp_path, text, scrip
         ("watch", ["echo", "$V"], False),
         ("env", ["bash", "-c", "echo $V"], False),
         ("kubectl", ["exec", "web", "--", "sh", "-c", "echo $V"], False),
+        ("kubectl", ["node-shell", "n", "sh", "-c", "echo $V"], False),
+        ("kubectl", ["patch", "-p", '{"a": "$V"}'], False),
         ("echo", ["$V"], True),
         ("bash", ["-c", 'eval "$1"', "-", "$V"], False),
     ],
@@ -85,6 +87,23 @@ def test_names_are_read_as_k9s_reads_them():
         command_line("x", ["$COL-REVISON"], variables)
     with pytest.raises(KorvidError, match="nothing is selected"):
         command_line("x", ["$NAME"], {"NAME": None})
+
+
+FIELDS = st.sampled_from(
+    ["command", "shortCut", "scopes", "args", "pipes", "inputs", "name", "sort", "columns", "confirm"]
+)
+YAML = st.recursive(
+    st.none() | st.text("aS-1' :", max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(FIELDS, inner, max_size=4),
+    max_leaves=8,
+)
+
+
+@given(entry=YAML, kind=st.sampled_from([str, Hotkey, Program, ViewSettings]))
+def test_an_entry_is_taken_or_named_as_a_problem(entry, kind):
+    section = Section("entry", kind)
+    section.add("file", {"one": entry})
+    assert [*section.entries, *(name for _, name, _ in section.problems)] == ["one"] * (entry is not None)
 
 
 @given(st.text(alphabet="$V{}!-'\"\\`()#<\n .[]*?@=a1|:,"), st.text(max_size=5))
