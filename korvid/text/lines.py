@@ -90,7 +90,7 @@ def wrap_line(line: Line, width: int) -> list[Line]:
             end -= 1
         if end < len(text) and (space := text.rfind(" ", start + width // 3, end)) >= 0:
             end = space + 1
-        rows.append(_characters(line, start, end))
+        rows.append(characters(line, start, end))
         if end >= len(text):
             return rows
         start = end
@@ -109,12 +109,13 @@ def highlight(line: Line, ranges: Iterable[tuple[int, int]], style: str) -> Line
     marked: Line = []
     done = 0
     for start, end in ranges:
-        marked += _characters(line, done, start) + restyle(_characters(line, start, end), style)
+        marked += characters(line, done, start) + restyle(characters(line, start, end), style)
         done = end
-    return marked + _characters(line, done, len(plain(line)))
+    return marked + characters(line, done, len(plain(line)))
 
 
-def _characters(line: Line, start: int, end: int) -> Line:
+def characters(line: Line, start: int, end: int) -> Line:
+    """Part of a line, counted in characters rather than columns."""
     kept: Line = []
     for style, text in line:
         if part := text[max(start, 0) : max(end, 0)]:

@@ -1,18 +1,43 @@
 """A document to read: scrolling, wrapping and search."""
 
 import bisect
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import trio
 
 from korvid.k8s.resources import Ref
-from korvid.text.lines import Line, cut_line, fit_line, highlight, plain, printable, wrap_line
+from korvid.text.lines import Line, characters, cut_line, fit_line, highlight, plain, printable, wrap_line
 from korvid.text.patterns import Pattern
 from korvid.workspace.session import Session
 from korvid.workspace.view import View
 
 _PAN = 20
-_SEARCH_STEP = 5000
+_SEARCH_STEP = 1000
+_LONG = 4000  # characters
+_MAYBE_WIDE = re.compile("[\u1100-\U0010ffff]")
+_MATCH_REACH = 200  # how far outside a row of a long line a match that crosses it is looked for
+
+
+class _LongLine:
+    """A line too long to wrap whole. Its rows have equal numbers of characters, so any one is made without the rest."""
+
+    def __init__(self, line: Line, width: int) -> None:
+        self._line = [(style, printable(text)) for style, text in line]
+        self.text = plain(self._line)
+        wide = not self.text.isascii() and _MAYBE_WIDE.search(self.text)
+        self.step = max(width // 2 if wide else width, 1)
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.text) / self.step)
+
+    def row(self, number: int, mark: Callable[[Line], Line]) -> Line:
+        start = number * self.step
+        before = min(start, _MATCH_REACH)
+        around = characters(self._line, start - before, start + self.step + _MATCH_REACH)
+        return characters(mark(around), before, before + self.step)
 
 
 class TextView(View):
@@ -30,7 +55,7 @@ class TextView(View):
         self._top = (0, 0)  # a line, and a row of it when it wraps
         self._left = 0
         self._size = (80, 20)
-        self._wrapped: dict[int, list[Line]] = {}
+        self._wrapped: dict[int, list[Line] | _LongLine] = {}
         self._pattern: Pattern | None = None
         self._hits: list[int] = []
         self._hit = -1
@@ -71,7 +96,12 @@ class TextView(View):
         number, skipped = self._top
         rows: list[Line] = []
         while len(rows) < height and number < len(self.content):
-            rows += self._rows(number)[skipped : skipped + height]
+            wrapped = self._rows(number)
+            if isinstance(wrapped, _LongLine):
+                shown = range(len(wrapped))[skipped : skipped + height]
+                rows += [wrapped.row(row, partial(self._marked, number)) for row in shown]
+            else:
+                rows += wrapped[skipped : skipped + height]
             number, skipped = number + 1, 0
         return rows[:height]
 
@@ -103,7 +133,10 @@ class TextView(View):
         if self._hits:
             self._hit = (self._hit + direction) % len(self._hits)
             self._wrapped = {}
-            self.go_to(self._hits[self._hit])
+            self.go_to(number := self._hits[self._hit])
+            if self._pattern and isinstance(long := self._rows(number), _LongLine):
+                for start, _ in self._pattern.ranges(long.text, 1):
+                    self._top = self._step((number, start // long.step), -2)
 
     def _search(self, *, go: bool) -> None:
         self._searching.cancel()
@@ -132,17 +165,24 @@ class TextView(View):
             search(0)
             self._searching = self.session.start(search_on)
 
-    def _rows(self, number: int) -> list[Line]:
+    def _rows(self, number: int) -> list[Line] | _LongLine:
         if number not in self._wrapped:
             line, width = self.content[number], self._size[0]
-            if self._pattern:
-                here = self._hit >= 0 and self._hits[self._hit] == number
-                line = highlight(line, self._pattern.ranges(plain(line)), "match bold" if here else "match")
-            if self.wrapping:
-                self._wrapped[number] = wrap_line(line, width)
+            if not self.wrapping:
+                right = self._left + width + 1
+                line = self._marked(number, characters(line, 0, right + _LONG))
+                self._wrapped[number] = [fit_line(cut_line(line, self._left, right), width)]
+            elif sum(len(text) for _, text in line) > _LONG:
+                self._wrapped[number] = _LongLine(line, width)
             else:
-                self._wrapped[number] = [fit_line(cut_line(line, self._left, self._left + width + 1), width)]
+                self._wrapped[number] = wrap_line(self._marked(number, line), width)
         return self._wrapped[number]
+
+    def _marked(self, number: int, line: Line) -> Line:
+        if not self._pattern:
+            return line
+        here = self._hit >= 0 and self._hits[self._hit] == number
+        return highlight(line, self._pattern.ranges(plain(line)), "match bold" if here else "match")
 
     def _step(self, position: tuple[int, int], rows: int) -> tuple[int, int]:
         number, row = position[0], position[1] + rows
