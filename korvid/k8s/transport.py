@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -17,6 +18,7 @@ from korvid.k8s.tls import proxy_url, tls_context
 
 CONNECT_SECONDS = 4
 _CHUNK = 1 << 20
+_GATHER_SECONDS = 0.04
 
 
 class Transport:
@@ -55,7 +57,7 @@ class Transport:
                 body=body,
                 _request_timeout=(CONNECT_SECONDS, timeout),
             )
-        return Reply(sent.response, self)
+        return Reply(sent.response, self, watch="watch=true" in target)
 
     def close(self) -> None:
         for key in self._pools.pools.keys():  # noqa: SIM118 (this container refuses iteration)
@@ -74,8 +76,8 @@ class Transport:
 
 
 class Reply:
-    def __init__(self, response: urllib3.HTTPResponse, transport: Transport) -> None:
-        self._response, self._transport = response, transport
+    def __init__(self, response: urllib3.HTTPResponse, transport: Transport, *, watch: bool = False) -> None:
+        self._response, self._transport, self._watch = response, transport, watch
         self._lock = threading.Lock()
         self._finished = False
         self.status = response.status
@@ -90,11 +92,24 @@ class Reply:
         try:
             with self._transport.translating_errors():
                 if response.chunked:
-                    yield from response.read_chunked(_CHUNK, decode_content=True)
+                    chunks = response.read_chunked(_CHUNK, decode_content=True)
+                    yield from self._gathered(chunks) if self._watch else chunks
                 else:
                     yield from iter(lambda: response.read1(_CHUNK, decode_content=True), b"")
         finally:
             self.close()
+
+    def _gathered(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Waking for an event costs more than reading it. So a lone one passes at once, and those close behind it wait
+        to be read together. There is no pause while there is a backlog.
+        """
+        connection, asked = self._response.connection, time.monotonic()
+        for chunk in chunks:
+            was_idle = time.monotonic() - asked > 0.001
+            yield chunk
+            if was_idle and connection and connection.sock and not urllib3.util.wait_for_read(connection.sock, 0):
+                time.sleep(_GATHER_SECONDS)
+            asked = time.monotonic()
 
     def allow_silence(self, seconds: float | None) -> None:
         if (connection := self._response.connection) and connection.sock:
