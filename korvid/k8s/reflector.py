@@ -5,9 +5,11 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 
 import trio
+from msgspec.structs import replace
 
 from korvid.errors import KorvidError
 from korvid.k8s.api import Api, Params
+from korvid.k8s.details import PodDetail
 from korvid.k8s.errors import ApiError, Expired, Unreachable
 from korvid.k8s.rows import ACCEPT_TABLE, Batch, RowDecoder
 from korvid.k8s.store import Freshness, Store
@@ -15,6 +17,7 @@ from korvid.nursery.supervise import Backoff, Signal
 from korvid.nursery.threads import ThreadStream
 
 FIRST_PAGE = 100
+SKETCH_FROM = 3000  # pods; fewer come whole within half a second
 LIST_SECONDS = 120
 POLL_SECONDS = 5
 # The server ends each watch after this long, and the next resumes on the same connection. So a silence any longer
@@ -81,11 +84,24 @@ class Reflector:
         store = self.store
         if store.complete:
             await self._load({})  # not from the cache, which may be behind what is on screen
-        elif not await self._load({"limit": FIRST_PAGE}):
+        elif (page := await self._load({"limit": FIRST_PAGE})).more:
+            if store.on_screen and store.query.detail is PodDetail and page.remaining - len(store.rows) > SKETCH_FROM:
+                await self._sketch()
             await self._load({"resourceVersion": "0"})
 
-    async def _load(self, params: Params) -> bool:
-        """Rows are replaced as they come, so that the screen is never blank. Returns whether that was all."""
+    async def _sketch(self) -> None:
+        """Rows with empty details, which the server encodes in a third of the time: any pod can be found meanwhile."""
+        store, params = self.store, {"resourceVersion": "0", "includeObject": "Metadata"}
+        async with self._request(params, self._decoder.listed, LIST_SECONDS, backlog=4) as stream:
+            async for batches in stream:
+                # With no version, each gives way to the full row.
+                rows = [
+                    replace(row, version="") for batch in batches for row in batch.rows if row.key not in store.rows
+                ]
+                store.apply([Batch(rows)])
+
+    async def _load(self, params: Params) -> Batch:
+        """Rows are replaced as they come, so that the screen is never blank. Returns the last piece."""
         store, last = self.store, Batch([])
         missing = set(store.rows)
         async with self._request(params, self._decoder.listed, LIST_SECONDS, backlog=4) as stream:
@@ -97,11 +113,10 @@ class Reflector:
                 if not store.complete and store.rows:
                     store.mark(Freshness.PARTIAL)
         store.heard_at = self._api.now()
-        if last.more:
-            return False
-        store.complete, store.version = True, last.version
-        store.announce(store.drop(missing))
-        return True
+        if not last.more:
+            store.complete, store.version = True, last.version
+            store.announce(store.drop(missing))
+        return last
 
     async def _watch(self) -> None:
         store, seconds = self.store, random.randint(*WATCH_SECONDS)

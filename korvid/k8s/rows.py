@@ -81,11 +81,13 @@ class Batch(msgspec.Struct):
     version: str = ""
     more: str = ""  # the token for the next page
     deleted: bool = False
+    remaining: int = 0  # after this page, if the server says
 
 
 class _ListMetadata(Narrow):
     resource_version: str = ""
     more: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int | None = None
 
 
 class _Object(Narrow):
@@ -173,7 +175,8 @@ class RowDecoder:
         else:
             rows = [self._row(row.object, row.cells, now) for row in table.rows or ()]
             headings = table.column_definitions or ()
-        return Batch(rows, headings, table.metadata.resource_version, table.metadata.more)
+        about = table.metadata
+        return Batch(rows, headings, about.resource_version, about.more, remaining=about.remaining_item_count or 0)
 
     def _row(self, source: Any, cells: list[Any] | None, now: float) -> Row:
         if self._detail is dict:

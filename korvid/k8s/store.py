@@ -41,6 +41,7 @@ class Store:
         self.freshness = Freshness.LOADING
         self.error: Exception | None = None  # why it is stale, failed or polling
         self.complete = False  # a whole list has arrived
+        self.on_screen = False  # someone is looking, so rows are worth having before the list is whole
         self.version = ""  # where to watch from; empty when a list is due
         self.heard_at = 0.0  # when the server was last heard from, by its clock
         self._subscribers: list[Subscriber] = []

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from msgspec import Raw, Struct
 from msgspec.json import decode, encode
 
 from korvid.k8s.selectors import Selector
@@ -32,6 +33,10 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.world, self.log = world, log
         self.extras: dict[str, Callable[[], object]] = {}  # paths outside the Kubernetes API
+
+
+class _Partial(Struct):
+    metadata: Raw
 
 
 class _Refusal(Exception):
@@ -127,16 +132,20 @@ class _Handler(BaseHTTPRequestHandler):
         names = kind.headings.split(",") if headings else []
         columns = [{"name": name.rstrip("+"), "priority": name.count("+")} for name in names]
         head = {"kind": "Table", "metadata": metadata, "columnDefinitions": columns}
-        return encode(head)[
-            :-1
-        ] + b',"rows":[', lambda stored: b'{"cells":%b,"object":%b}' % (stored.cells, stored.encoded)
+        metadata_only = self.query.get("includeObject") == "Metadata"
+
+        def row(stored: Stored) -> bytes:
+            included = encode(decode(stored.encoded, type=_Partial)) if metadata_only else stored.encoded
+            return b'{"cells":%b,"object":%b}' % (stored.cells, included)
+
+        return encode(head)[:-1] + b',"rows":[', row
 
     def _list(self, kind: Kind, matches: Callable[[Manifest], bool]) -> Iterator[bytes]:
         everything, version = self.server.world.listed(kind.kind)
         start = int(self.query.get("continue", 0))
         items = [stored for stored in everything if matches(stored.manifest)][start:]
         limit = int(self.query.get("limit", 0)) or len(items)
-        more = {"continue": str(start + limit)} if limit < len(items) else {}
+        more = {"continue": str(start + limit), "remainingItemCount": len(items) - limit} if limit < len(items) else {}
         head, write = self._form(kind, {"resourceVersion": str(version)} | more)
         yield head
         items = items[:limit]

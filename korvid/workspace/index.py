@@ -62,7 +62,7 @@ class RowIndex:
     def arrange(self, passes: Callable[[Row], bool] | None, value: Callable[[Row], Any], descending: bool) -> None:
         """Begin to filter and sort anew. The old order stands until `work` has finished the new one."""
         self._changed_meanwhile = set()
-        self._rebuild = self._build(list(self.rows.items()), passes, value, descending)
+        self._rebuild = self._build(list(self.rows), list(self.rows.values()), passes, value, descending)
 
     def work(self, seconds: float) -> None:
         deadline = time.perf_counter() + seconds
@@ -76,14 +76,15 @@ class RowIndex:
 
     def _build(
         self,
-        rows: list[tuple[Key, Row]],
+        keys: list[Key],
+        rows: list[Row],
         passes: Callable[[Row], bool] | None,
         value: Callable[[Row], Any],
         descending: bool,
     ) -> Iterator[None]:
         runs = []
         for start in range(0, len(rows), _STEP):
-            part = rows[start : start + _STEP]
+            part = zip(keys[start : start + _STEP], rows[start : start + _STEP], strict=True)
             runs.append(sorted([(value(row), key) for key, row in part if passes is None or passes(row)]))
             yield
         order: list[Entry] = []

@@ -7,7 +7,7 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from korvid.app import Options, connect
+from korvid.app import Options, connect, open_workspace
 from korvid.k8s.resources import PODS
 from korvid.k8s.store import Query
 from tests.harness.driver import driven, press, until
@@ -123,3 +123,32 @@ async def test_one_broken_api_group_holds_up_no_other(tmp_path, hangs):
             assert not hangs or cluster.discovery.unavailable == []  # its answer is still awaited
             release.set()
             await until(lambda: cluster.discovery.unavailable == ["broken.example/v1"])
+
+
+async def test_many_pods_can_be_found_before_their_details_have_come(tmp_path):
+    pods, details = {f"pod-{number:04}": 1 for number in range(4000)}, threading.Event()
+
+    def answer(request):
+        if "pods" not in request.route or "metrics" in request.route:
+            return 404, {}
+        if "watch" in request.query:
+            return 403, {}
+        listed = table(1, dict(list(pods.items())[:100]) if "limit" in request.query else pods)
+        if "limit" in request.query:
+            listed["metadata"] |= {"continue": "more", "remainingItemCount": 3900}
+        elif "Object" in request.query["includeObject"]:
+            details.wait(60)
+            listed["rows"].pop()  # deleted meanwhile
+        for row in listed["rows"] if "Object" in request.query["includeObject"] else ():
+            row["object"]["status"] = {"phase": "Running"}
+        return 200, listed
+
+    with serve(answer) as url:
+        options = Options(kubeconfig=write_kubeconfig(tmp_path / "k", {"server": url}))
+        async with open_workspace(options) as workspace:
+            workspace.on_screen, view = True, workspace.view
+            await until(lambda: len(view.index) == 4000)
+            assert not view.settled and view.index[0].detail.status.phase == "Running"
+            details.set()
+            await until(lambda: view.settled)
+            assert [row.detail.status.phase for row in view.index.rows.values()] == ["Running"] * 3999

@@ -107,6 +107,7 @@ class ResourceView(TableView):
             stores: list[Store] = []
             for place, query in enumerate(self.queries(resource)):
                 stores.append(watches.enter_context(cluster.watch(query, partial(self._notified, stores, place))))
+                stores[-1].on_screen |= self.session.workspace.on_screen
             self.stores = stores
             async with trio.open_nursery() as self._nursery:
                 for extension in self.extensions:
