@@ -18,6 +18,7 @@ from pathlib import Path
 
 import trio
 
+import korvid
 from bench.common import timed
 from korvid.app import Options, run_screen
 from korvid.changes.diff import diff_lines
@@ -239,7 +240,23 @@ async def mcp():
                 ask(f"  {name} {' '.join([*arguments.values()][:2])}", "tools/call", name=name, arguments=arguments)
 
 
-CASES = {case.__name__: case for case in (tables, names, documents, latency, serial, commands, mcp)}
+async def embedded():
+    for count in (100, 50_000):
+        with served(count) as kubeconfig:
+            async with korvid.open_cluster(kubeconfig=kubeconfig, namespace="all") as cluster:
+                async with timed("embedded: get a 1 MB ConfigMap"):
+                    await cluster.get("cm", "keys", namespace="team-000")
+                async with timed("  list 25 pods by label"):
+                    assert len(await cluster.list("pods", labels="app=api-0")) == 25
+                async with timed(f"  watch {count:,} pods until synced"), cluster.watch("pods") as events:
+                    async for event in events:
+                        if event.type == "synced":
+                            break
+                async with timed(f"  diagnose {count:,} pods"):
+                    await cluster.diagnose()
+
+
+CASES = {case.__name__: case for case in (tables, names, documents, latency, serial, commands, mcp, embedded)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - CASES.keys():

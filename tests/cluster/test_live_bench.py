@@ -5,7 +5,7 @@ import threading
 
 def test_live_names_what_loads_the_watches(kube, korvid):
     for name in ("noisy", "quiet"):
-        kube("create", "configmap", name)
+        kube("create", "configmap", name, "--from-literal=a=b")  # an empty one would never record its managers
     done = threading.Event()
 
     def churn():
@@ -25,7 +25,7 @@ def test_live_names_what_loads_the_watches(kube, korvid):
     names = {group: [each["name"] for each in entries] for group, entries in report["loudest"].items()}
     assert names["kinds"] == ["configmaps"] and names["namespaces"] == [kube.namespace]
     assert names["objects"] == [f"configmaps {kube.namespace}/noisy"]
-    assert all("chatty" in name for name in names["managers"])
+    assert all("chatty" in name for name in names["managers"]), names
     assert report["loudest"]["kinds"][0]["bytes_per_second"] > 0 and report["event_to_screen"]["samples"]
 
 
