@@ -38,7 +38,7 @@ def test_each_command_runs_on_the_demo(line, korvid, write_config):
     with ScriptedModel(then=say('{"status": "healthy", "summary": "All is well.", "findings": []}')) as model:
         write_config(model.config())
         result = korvid("--demo", *words, *shorter)
-    assert result.returncode == ("diagnose" in words), result.stderr
+    assert result.returncode == (words[:1] in (["diagnose"], ["monitor"])), result.stderr  # the demo has faults
     assert result.stdout or "mcp" in words
 
 

@@ -199,8 +199,8 @@ async def test_without_metrics_server_only_usage_is_off(kube, requests_made):
     kube.apply(pod("web", **parked(container("main", size("100m", "64Mi")))))
     async with opened("pods") as workspace:
         await until(lambda: "usage off: no metrics-server" in plain(workspace.view.status()))
-        shown = await until(lambda: cells(workspace.view, "web"))
-        assert shown["CPU REQ"] == "100m" and "CPU" not in shown
+        await until(lambda: (shown := cells(workspace.view, "web")) and "CPU" not in shown)
+        assert cells(workspace.view, "web")["CPU REQ"] == "100m"
         workspace.send_line("busiest memory")
         await until(lambda: workspace.view.sort_name == "MEM REQ")
         workspace.send_line("nodes")

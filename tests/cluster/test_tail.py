@@ -87,7 +87,7 @@ async def test_a_cut_repeats_no_line_of_the_same_second_and_a_restart_during_it_
             # A route that dies without a word.
             with relay.silenced():
                 await write(r"c\n")
-                await run(kube, "exec", "web", "--", "kill", "1")
+                await run(lambda: kube("exec", "web", "--", "kill", "1", check=False))  # it may die with its container
                 await run(eventually, lambda: kube("logs", "web", check=False) == "start\n")
             await got.until(lambda: got.texts.count("start") == 2 and "restarted (restart 1)" in got.notes)
     assert got.texts == ["start", "a", "b", "b", "b", "c", "bye", "start"]

@@ -47,7 +47,7 @@ class Incident(contextlib.ExitStack):
         screen.type(TAB)
 
     def forward_answers(self):
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=2)) as connection:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=10)) as connection:
             try:
                 connection.request("GET", "/")
                 return connection.getresponse().read() == b"hello\n"

@@ -15,7 +15,7 @@ import pyte
 ENTER, ESC, TAB, UP, DOWN, RIGHT, LEFT = "\r", "\x1b", "\t", "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"
 KORVID = [sys.executable, "-m", "korvid"]
 # Makes the terminal the program's controlling one, as a shell would.
-_ADOPT = "import os, sys; os.login_tty(0); os.execvp(sys.argv[1], sys.argv[1:])"
+_ADOPT = "import os, sys; del os.environ['PYTHONCOERCECLOCALE']; os.login_tty(0); os.execvp(sys.argv[1], sys.argv[1:])"
 
 
 def ctrl(letter):
@@ -31,6 +31,7 @@ class Terminal:
         termios.tcsetwinsize(self.device, size[::-1])
         self.initial_modes = termios.tcgetattr(self.device)
         environment = os.environ | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | (env or {})
+        environment["PYTHONCOERCECLOCALE"] = "0"  # or the go-between would change the program's locale
         self.process = subprocess.Popen(
             [sys.executable, "-S", "-c", _ADOPT, *map(str, argv)],
             stdin=self.device,
@@ -74,7 +75,7 @@ class Terminal:
     def until(self, condition, seconds=60):
         deadline = time.monotonic() + seconds
         while not (result := condition()):
-            assert time.monotonic() < deadline, f"timed out on this screen:\n{self.text}"
+            assert time.monotonic() < deadline, f"timed out (exit code {self.process.poll()}) on:\n{self.text}"
             self.pump(0.05)
         return result
 
