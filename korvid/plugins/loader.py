@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from korvid.agent.chat import tool_sources
 from korvid.errors import KorvidError
 from korvid.files import config_dir
 from korvid.k8s.rows import Row
@@ -95,7 +94,10 @@ class Loaded:
 
         for spec in specs:
             workspace.commands.add(spec)
-        workspace.part(tool_sources).append(offer)
+        if tools:
+            from korvid.agent.chat import tool_sources  # the agent is not loaded otherwise
+
+            workspace.part(tool_sources).append(offer)
         workspace.hooks.extensions += [functools.partial(self._column, *column) for column in plugin.columns]
         self.plugin = plugin
 

@@ -187,3 +187,13 @@ async def main():
 trio.run(main)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[] []"
+
+
+async def test_the_plugin_in_the_manual_works(install, write_config):
+    manual = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+    install("team", re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    write_config("plugins: {enabled: [team]}")
+    async with drive("on-call") as tui:
+        await tui.see("payments has the pager")
+        await tui.command("deploy")
+        await tui.see("K park")
