@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
+import msgspec
 import trio
 
 from korvid.app import Options
@@ -102,7 +103,9 @@ class _Events:
 
     def _manifest(self, row: Row) -> Manifest:
         resource = self.store.query.resource
-        return {"apiVersion": resource.api_version, "kind": resource.kind, **row.detail}
+        manifest: Manifest = msgspec.json.decode(row.detail)
+        manifest["metadata"].pop("managedFields", None)
+        return {"apiVersion": resource.api_version, "kind": resource.kind} | manifest
 
 
 class Client:
@@ -143,7 +146,8 @@ class Client:
         """What is there, then each change. It reconnects by itself, and raises what retrying cannot mend."""
         fields = ",".join(filter(None, [fields, name and f"metadata.name={escape_field(name)}"]))
         resource, events = await self._cluster.discovery.resolve(kind), _Events()
-        query = Query(resource, self._scope(namespace), labels, fields, dict)
+        # Kept as JSON: as dicts, many objects would have each garbage collection hold the host's loop.
+        query = Query(resource, self._scope(namespace), labels, fields, msgspec.Raw.copy)
         with self._cluster.watch(query, events.notify) as events.store:
             events.notify([*events.store.rows])
             yield events
