@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import errno
 import os
 import termios
 import tty
@@ -50,10 +51,14 @@ class Display(Terminal):
         return columns or 80, lines or 24  # a serial line reports 0x0
 
     def take(self) -> None:
-        self._cooked = self._cooked or termios.tcgetattr(self.device.input)
-        make_raw(self.device, hardware=self.abilities.hardware)
-        # Without autowrap, the last cell can be drawn and nothing too wide spills over.
-        self._write("".join(f"\x1b[?{mode}h" for mode in self._modes) + "\x1b[?7l")
+        try:
+            self._cooked = self._cooked or termios.tcgetattr(self.device.input)
+            make_raw(self.device, hardware=self.abilities.hardware)
+            # Without autowrap, the last cell can be drawn and nothing too wide spills over.
+            self._write("".join(f"\x1b[?{mode}h" for mode in self._modes) + "\x1b[?7l")
+        except (OSError, termios.error) as error:
+            if error.args[0] != errno.EIO:  # a hang-up brings SIGCONT too; the next frame notices it and quits
+                raise
         self._painter.forget()
         self._changed()
 
