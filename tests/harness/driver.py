@@ -4,7 +4,7 @@ import contextlib
 
 import trio
 
-from korvid.app import Options, install_features, open_workspace
+from korvid.testing import drive
 from korvid.workspace.keys import KeyPress
 
 
@@ -22,7 +22,6 @@ async def press(workspace, *keys):
 
 @contextlib.asynccontextmanager
 async def driven(**options):
-    async with open_workspace(Options(**options)) as workspace:
-        await install_features(workspace, Options(**options))
-        await until(lambda: workspace.view.settled or workspace.view.error)
-        yield workspace
+    """On the cluster of KUBECONFIG, unless the options say otherwise."""
+    async with drive(**{"demo": False} | options) as driver:
+        yield driver.workspace
