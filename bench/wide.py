@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import termios
+import threading
 import time
 from pathlib import Path
 
@@ -66,7 +67,8 @@ def serve(pods, delay, port):
 
     server.RequestHandlerClass = Distant
     port.put(server.server_port)
-    server.serve_forever()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    multiprocessing.parent_process().join()  # however it ends
 
 
 @contextlib.contextmanager
