@@ -24,7 +24,7 @@ PATIENCE = 60
 class Read:
     """A read about one object. A new `version` of the object makes it a new read."""
 
-    what: str  # object, events, log or previous log
+    what: str  # object, managed fields, events, log or previous log
     ref: Ref
     version: str = ""
 
@@ -64,13 +64,6 @@ def pairs(labels: Mapping[str, Any]) -> str:
 
 def some(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """A nested field, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 class Facts:

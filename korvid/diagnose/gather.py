@@ -23,6 +23,7 @@ from korvid.nursery.threads import in_thread
 T = TypeVar("T")
 MOST_READS = 1000  # about single objects, in one diagnosis
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io"
+_ONE_METADATA = f"{JSON};as=PartialObjectMetadata;v=v1;g=meta.k8s.io"
 _AT_ONCE = 12
 _ROUNDS = 10
 _LOG_LINES = 100
@@ -84,6 +85,9 @@ class Gatherer:
                 assert isinstance(want, Read)
                 if want.what == "object":
                     return await self.cluster.get(want.ref)
+                if want.what == "managed fields":  # these alone, since a Secret's annotations may hold its data
+                    found = await self.cluster.api.get(want.ref.path(), accept=_ONE_METADATA)
+                    return found["metadata"].get("managedFields")
                 return await read_log(self.cluster.api, want.ref, previous=want.what != "log", tail=_LOG_LINES)
         raise ClusterError("no answer in time")
 

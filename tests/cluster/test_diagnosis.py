@@ -72,6 +72,14 @@ async def test_a_fault_is_one_finding_that_names_its_cause(where, scenario):
     assert not report.blind
 
 
+async def test_a_policy_that_allows_the_call_is_not_blamed(where):
+    def only_the_timeout(report):
+        return [each.cause for each in report.findings] == ["it exits with code 1: dial tcp vault:80: i/o timeout"]
+
+    report = await report_once(where["policy-allows"], only_the_timeout)
+    assert not report.blind
+
+
 def test_the_command_prints_json_and_exits_with_1(where, korvid):
     def findings():
         result = korvid("diagnose", "deploy/ledger", "-n", where["unset-variable"], "-o", "json")

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from korvid.diagnose.facts import PATIENCE, dig, field, happened, some, stated
+from korvid.diagnose.facts import PATIENCE, field, happened, some, stated
 from korvid.diagnose.report import Evidence, Finding, quote
 from korvid.diagnose.rules import probes
 from korvid.diagnose.rules.dependencies import with_dependency
@@ -11,6 +11,7 @@ from korvid.diagnose.rules.logs import errors_in, is_repeating, weight_of
 from korvid.diagnose.rules.patient import Patient
 from korvid.diagnose.shapes import State, condition
 from korvid.errors import did_you_mean
+from korvid.k8s.nested import dig
 from korvid.k8s.ownership import references
 from korvid.k8s.resources import CONFIG_MAPS, NODES, Ref
 from korvid.k8s.units import MINUTE, age, timestamp

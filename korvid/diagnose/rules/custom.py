@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, dig, field, ref_of, stated
+from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, field, ref_of, stated
 from korvid.diagnose.report import Finding, Severity
 from korvid.diagnose.shapes import GATEWAY_GROUP, Condition, CustomStatus, conditions_in
+from korvid.k8s.nested import dig
 from korvid.k8s.units import DAY, MINUTE, timestamp
 
 BAD_WHEN_TRUE = re.compile(

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from korvid.diagnose import shapes
-from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, dig, field, ref_of, some, stated
+from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, field, ref_of, some, stated
 from korvid.diagnose.report import Finding, Severity
 from korvid.diagnose.rules.cluster import lost_nodes
 from korvid.diagnose.rules.storage import users_of
 from korvid.k8s.cluster import Manifest
+from korvid.k8s.nested import dig
 from korvid.k8s.ownership import CLAIMS, INGRESSES, VOLUMES
 from korvid.k8s.resources import CONFIG_MAPS, CRON_JOBS, JOBS, NAMESPACES, NODES, PODS, SERVICES, Ref
 from korvid.k8s.rows import Row

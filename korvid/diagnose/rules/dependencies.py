@@ -9,6 +9,7 @@ from korvid.diagnose.facts import Facts, field, ref_of, some
 from korvid.diagnose.report import Finding, Severity
 from korvid.diagnose.rules.logs import NETWORK
 from korvid.diagnose.rules.patient import Patient
+from korvid.diagnose.rules.policies import Denial, denied_call, denied_lookups
 from korvid.diagnose.rules.services import addresses_in, backends, is_serving, misrouted
 from korvid.errors import did_you_mean
 from korvid.k8s.resources import SERVICES
@@ -23,7 +24,7 @@ _LAST_LINES = 15
 
 
 def with_dependency(patient: Patient, finding: Finding, lines: list[str], command: str = "") -> Finding:
-    """The finding, traced further if `lines` or `command` name a Service that is down, absent or misaddressed."""
+    """The finding, traced further if `lines` or `command` name a Service that is down, absent or out of reach."""
     facts, labels = patient.facts, patient.manifest["metadata"].get("labels") or {}
     complaints = [line for line in reversed(lines[-_LAST_LINES:]) if NETWORK.search(line)]
     hosts = [found.groups("") for line in complaints for found in _WORD.finditer(line)]
@@ -55,18 +56,32 @@ def with_dependency(patient: Patient, finding: Finding, lines: list[str], comman
             )
         if complaints and misrouted(facts, service):
             return attrs.evolve(finding, blames=ref)
+        if denial := denied_call(patient, service, port):
+            return _denied(finding, denial)
     unresolved = [found[1] for line in complaints for found in _UNRESOLVED.finditer(line)]
     aliases = [name for each in patient.manifest["spec"].get("hostAliases") or [] for name in each.get("hostnames", [])]
     for host in [*unresolved, *(host for host, _ in addresses_in([("", command)]) if host[0].isalpha())]:
         if host in ("localhost", patient.ref.name, *aliases):
             continue
+        # A StatefulSet's pod is found under its governing Service.
+        if host.partition(".")[2] == patient.manifest["spec"].get("subdomain"):
+            host = host.partition(".")[2]
         name, namespace = _place(host, patient.ref.namespace)
         if ("." not in host or ".svc" in host) and facts.lacks(SERVICES, namespace, name):
             near = did_you_mean(name, [row.name for row in facts.rows(SERVICES, namespace) or []])
             cause = f"{finding.cause}; namespace {namespace} has no Service {name}{near}"
             fix = "Create that Service, or correct the host name."
             return attrs.evolve(finding, severity=Severity.WARNING, cause=cause, fix=fix)
+    if unresolved and (denial := denied_lookups(patient)):
+        return _denied(finding, denial)
     return finding
+
+
+def _denied(finding: Finding, denial: Denial) -> Finding:
+    """The severity stays, since not every network plugin enforces policies."""
+    cause, evidence = denial
+    fix = "Add a rule that allows it, or give the pod the labels that a rule expects."
+    return attrs.evolve(finding, cause=f"{finding.cause}; {cause}", fix=fix, evidence=(*finding.evidence, *evidence))
 
 
 def _place(host: str, namespace: str) -> tuple[str, str]:

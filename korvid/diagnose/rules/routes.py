@@ -3,15 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from korvid.diagnose.facts import SETTLE, Facts, dig, field, ref_of, some, stated
+import attrs
+
+from korvid.diagnose.facts import SETTLE, Facts, Read, field, ref_of, some, stated
 from korvid.diagnose.report import Evidence, Finding, Severity
 from korvid.diagnose.rules.custom import failing_condition
 from korvid.diagnose.rules.services import backends, is_serving
 from korvid.diagnose.shapes import GATEWAY_GROUP, INGRESS_CLASSES, conditions_in
 from korvid.errors import did_you_mean
+from korvid.k8s.nested import dig
 from korvid.k8s.ownership import INGRESSES
 from korvid.k8s.resources import SECRETS, SERVICES, Ref, Resource
 from korvid.k8s.rows import Row
+
+_KEY_PAIRS = ({"tls.crt", "tls.key"}, {"cert", "key"})  # Istio and Kong take the second too
 
 
 def backend(facts: Facts, ref: Ref, where: Evidence, namespace: str, name: str, port: object) -> Iterator[Finding]:
@@ -41,6 +46,21 @@ def _certificate(facts: Facts, ref: Ref, path: str, namespace: str, name: str) -
         issuers = [kind for kind in facts.custom_kinds if kind.name == "certificates.cert-manager.io"]
         blames = Ref(issuers[0], namespace, name) if issuers else None
         yield Finding(Severity.WARNING, ref, cause, fix, (field(ref, path, f"names {name}"),), blames=blames)
+    elif (keys := _keys_if_untyped(facts, namespace, name)) and not any(pair <= keys for pair in _KEY_PAIRS):
+        lacking = " or ".join(sorted(_KEY_PAIRS[0] - keys))
+        cause = f"its TLS Secret {name} has no key {lacking} (it has {some(sorted(keys))})"
+        fix = "Create it again with `kubectl create secret tls`."
+        yield Finding(Severity.WARNING, ref, cause, fix, (field(ref, path, f"names {name}"),))
+
+
+def _keys_if_untyped(facts: Facts, namespace: str, name: str) -> set[str]:
+    """The server checks the keys of a TLS Secret. Those of any other are named in managedFields, without values."""
+    untyped = facts.ask(attrs.evolve(facts.query(SECRETS, namespace), fields="type=Opaque")) or {}
+    if not (row := untyped.get((namespace, name))):
+        return set()
+    managers = facts.ask(Read("managed fields", ref_of(SECRETS, row), row.version)) or []
+    parts = (dig(each, "fieldsV1", part) or {} for each in managers for part in ("f:data", "f:stringData"))
+    return {key.removeprefix("f:") for part in parts for key in part if key != "."}
 
 
 def _settled(facts: Facts, kind: Resource) -> Iterator[tuple[Ref, Row]]:

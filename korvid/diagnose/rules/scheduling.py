@@ -8,11 +8,12 @@ import attrs
 import msgspec
 
 from korvid.diagnose.capacity import CPU, MEMORY, amount, demand_of
-from korvid.diagnose.facts import PATIENCE, dig, field, pairs, ref_of, some, stated
+from korvid.diagnose.facts import PATIENCE, field, pairs, ref_of, some, stated
 from korvid.diagnose.report import Finding, Remedy
 from korvid.diagnose.rules.patient import Patient
-from korvid.diagnose.shapes import condition
+from korvid.diagnose.shapes import KEEPERS, condition
 from korvid.k8s.details import PodSpec
+from korvid.k8s.nested import dig
 from korvid.k8s.ownership import CLAIMS, VOLUMES
 from korvid.k8s.resources import NODES, Ref
 from korvid.k8s.rows import Row
@@ -30,7 +31,10 @@ def unscheduled(patient: Patient) -> Finding:
             f"the pod is held by scheduling gate {some(gates)}",
             field(patient.ref, "spec.schedulingGates", some(gates)),
         )
-        return patient.finding(cause, "Check the controller that lifts it.", gated, sure=patient.age > 60 * MINUTE)
+        # Batch work waits its turn behind a gate, while a replica is wanted now.
+        owners = {each["kind"] for each in patient.manifest["metadata"].get("ownerReferences") or []}
+        allowed = PATIENCE if owners & {each.kind for each in KEEPERS} else 60 * MINUTE
+        return patient.finding(cause, "Check the controller that lifts it.", gated, sure=patient.age > allowed)
     refusal = condition(conditions, "PodScheduled", "False")
     message = (refusal.message or "").partition(" preemption:")[0] if refusal else ""
     finding = _claims(patient, message)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, dig, field, happened, link, pairs, ref_of, some
+from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, field, happened, link, pairs, ref_of, some
 from korvid.diagnose.report import Finding, Severity
 from korvid.diagnose.shapes import KEEPERS, SLICES, Pod
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import CRON_JOBS, JOBS, PODS, REPLICA_SETS, SERVICES, Ref
 from korvid.k8s.rows import Row
 from korvid.k8s.units import age

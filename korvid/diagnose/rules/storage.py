@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, dig, field, happened, ref_of, some, stated
+from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, field, happened, ref_of, some, stated
 from korvid.diagnose.report import Finding, Severity
 from korvid.diagnose.shapes import STORAGE_CLASSES, conditions_in
+from korvid.k8s.nested import dig
 from korvid.k8s.ownership import CLAIMS, VOLUMES
 from korvid.k8s.resources import PODS
 from korvid.k8s.rows import Row

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, dig, field, happened, pairs, ref_of, some, stated
+from korvid.diagnose.facts import PATIENCE, SETTLE, Facts, field, happened, pairs, ref_of, some, stated
 from korvid.diagnose.report import Evidence, Finding, Remedy, Severity
 from korvid.diagnose.shapes import (
     API_SERVICES,
@@ -17,6 +17,7 @@ from korvid.diagnose.shapes import (
     conditions_in,
 )
 from korvid.k8s.details import EventDetail
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import (
     CRON_JOBS,
     DAEMON_SETS,

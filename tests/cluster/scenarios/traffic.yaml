@@ -26,7 +26,7 @@
   twin: {SERVICE: catalog, PORT: 80, CLASS: $NS, TLS: [{secretName: front-tls}]}
   objects: &ingress
     - {apiVersion: networking.k8s.io/v1, kind: IngressClass, name: $NS, spec: {controller: example.com/edge}}
-    - {apiVersion: v1, kind: Secret, name: front-tls, stringData: {tls.key: not-a-real-key}}
+    - {apiVersion: v1, kind: Secret, name: front-tls, stringData: {tls.crt: not-a-real-one, tls.key: not-a-real-key}}
     - &catalog {apiVersion: v1, kind: Service, name: catalog, spec: {ports: [{port: 80}]}}
     - &endpoints
       apiVersion: discovery.k8s.io/v1
