@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import trio
 
 from korvid.changes.change import counted
-from korvid.changes.fields import dig
 from korvid.errors import KorvidError
 from korvid.k8s import resources as kinds
 from korvid.k8s.api import JSON
 from korvid.k8s.cluster import Cluster, escape_field
+from korvid.k8s.nested import dig
 from korvid.k8s.pods import pod_selector
 from korvid.k8s.resources import Ref, Resource
 

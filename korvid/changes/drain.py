@@ -7,11 +7,11 @@ import attrs
 
 from korvid.changes import plans
 from korvid.changes.change import Change, Draft, Request, counted, kubectl
-from korvid.changes.fields import dig
 from korvid.changes.owners import controller_of
 from korvid.errors import KorvidError
 from korvid.k8s.cluster import Cluster, Manifest, escape_field
 from korvid.k8s.errors import NotFound
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import DAEMON_SETS, NODES, PODS, Ref, Resource
 from korvid.k8s.selectors import Selector
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from korvid.k8s.cluster import Manifest
+from korvid.k8s.nested import dig
 from korvid.text.redact import LAST_APPLIED
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "(absent)"})()
@@ -12,12 +13,6 @@ _SERVERS_OWN = (
     *("managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"),
     *("deletionTimestamp", "deletionGracePeriodSeconds"),
 )
-
-
-def dig(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def clean(manifest: Manifest, *, status: bool = False) -> Manifest:

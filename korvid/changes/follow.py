@@ -6,11 +6,11 @@ import attrs
 import trio
 
 from korvid.changes.change import Outcome, Request
-from korvid.changes.fields import dig
 from korvid.changes.history import revisions
 from korvid.errors import KorvidError
 from korvid.k8s.cluster import Cluster, Manifest
 from korvid.k8s.errors import NotFound, Unreachable
+from korvid.k8s.nested import dig
 from korvid.k8s.pods import containers_of, pod_selector
 from korvid.k8s.resources import DAEMON_SETS, DEPLOYMENTS, JOBS, PODS, WORKLOADS, Ref
 from korvid.k8s.units import timestamp

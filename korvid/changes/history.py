@@ -2,9 +2,9 @@
 
 import attrs
 
-from korvid.changes.fields import dig
 from korvid.changes.owners import controller_of
 from korvid.k8s.cluster import Cluster, Manifest
+from korvid.k8s.nested import dig
 from korvid.k8s.pods import pod_selector
 from korvid.k8s.resources import DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, Ref, Resource
 from korvid.k8s.units import timestamp

@@ -9,11 +9,12 @@ from typing import Any
 import attrs
 
 from korvid.changes.change import APPLY, Change, ChangeError, Draft, Request, counted, kubectl, named
-from korvid.changes.fields import ABSENT, clean, dig, merge, merge_patch
+from korvid.changes.fields import ABSENT, clean, merge, merge_patch
 from korvid.changes.secrets import decoded, encoded
 from korvid.errors import KorvidError
 from korvid.k8s.cluster import Cluster, Manifest
 from korvid.k8s.errors import NotFound, UnknownKind
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import NAMESPACES, SECRETS, Ref, Resource
 from korvid.nursery.threads import in_thread
 from korvid.text.redact import MASK

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 
 from korvid.changes.change import Effect
-from korvid.changes.fields import dig
 from korvid.errors import KorvidError
 from korvid.k8s.cluster import Cluster, Manifest
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import Ref, Resource
 
 _AUTOSCALERS = Resource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")

@@ -24,11 +24,12 @@ from korvid.changes.change import (
     named,
 )
 from korvid.changes.dependents import dependents
-from korvid.changes.fields import clean, dig, merge_patch
+from korvid.changes.fields import clean, merge_patch
 from korvid.changes.history import CHANGE_CAUSE, ROLLING, revisions
 from korvid.changes.manifests import apply as apply
 from korvid.changes.secrets import encoded
 from korvid.k8s.cluster import Cluster, Manifest
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import CRON_JOBS, JOBS, NODES, SECRETS, Ref, Resource
 from korvid.text.yamls import dump
 

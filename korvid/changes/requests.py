@@ -7,10 +7,11 @@ from typing import Any
 
 from korvid.changes.change import APPLY, JSON_PATCH, ChangeError, Effect, Request
 from korvid.changes.diff import diff_lines
-from korvid.changes.fields import clean, differences, dig, overwritten, same
+from korvid.changes.fields import clean, differences, overwritten, same
 from korvid.changes.secrets import scrub
 from korvid.k8s.cluster import Cluster, Manifest
 from korvid.k8s.errors import ApiError, Conflict, Forbidden, NotFound
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import SECRETS
 from korvid.k8s.writes import write
 from korvid.nursery.threads import in_thread

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from korvid.changes.change import ChangeError
-from korvid.changes.fields import dig
 from korvid.k8s.cluster import Manifest
+from korvid.k8s.nested import dig
 from korvid.text.redact import MASK, hide_secret_values
 
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")

@@ -6,9 +6,10 @@ import json
 import attrs
 
 from korvid.changes.change import Change, ChangeError, Effect, Outcome, Request, Step, kubectl, named
-from korvid.changes.fields import clean, dig, merge, merge_patch
+from korvid.changes.fields import clean, merge, merge_patch
 from korvid.k8s.cluster import Cluster, Manifest
 from korvid.k8s.errors import NotFound
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import JOBS, PODS, SECRETS
 
 _LOST = {

@@ -11,6 +11,7 @@ from korvid.k8s.api import JSON
 from korvid.k8s.cluster import Cluster, Manifest
 from korvid.k8s.details import Involved
 from korvid.k8s.errors import NotFound
+from korvid.k8s.nested import dig
 from korvid.k8s.reflector import LIST_SECONDS
 from korvid.k8s.resources import CONFIG_MAPS, CRON_JOBS, NODES, PODS, SECRETS, SERVICES, WORKLOADS, Ref, Resource
 from korvid.k8s.rows import Key, Metadata, Narrow, Owner
@@ -144,7 +145,7 @@ class Reference:
 def pod_spec_of(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
     """Of a pod, or of the template of a workload, a CronJob or a custom kind that is shaped like one; else empty."""
     for path in (("spec",), ("spec", "template", "spec"), ("spec", "jobTemplate", "spec", "template", "spec")):
-        if _items(spec := _at(manifest, *path), "containers"):
+        if _items(spec := dig(manifest, *path), "containers"):
             return dict(spec)
     return {}
 
@@ -160,7 +161,7 @@ def references(manifest: Mapping[str, Any]) -> list[Reference]:
         case "ServiceAccount":
             found = _pull_secrets(manifest)
         case kind:
-            found = _of_pod(pod_spec_of(manifest), _at(manifest, "metadata", "name") if kind == "Pod" else None)
+            found = _of_pod(pod_spec_of(manifest), dig(manifest, "metadata", "name") if kind == "Pod" else None)
     return list(dict.fromkeys(found))
 
 
@@ -174,7 +175,7 @@ def _of_pod(spec: Mapping[str, Any], pod: object) -> Iterator[Reference]:
         if pod and volume.get("ephemeral"):
             yield Reference(CLAIMS, f"{pod}-{volume.get('name')}", how)
         for driver in volume.values():
-            yield from _named(SECRETS, _at(driver, "secretRef") or _at(driver, "nodePublishSecretRef"), how)
+            yield from _named(SECRETS, dig(driver, "secretRef") or dig(driver, "nodePublishSecretRef"), how)
         yield from _named(SECRETS, volume.get("azureFile"), how, "secretName")
     for container in _items(spec, "initContainers") + _items(spec, "containers") + _items(spec, "ephemeralContainers"):
         name = str(container.get("name", ""))
@@ -182,7 +183,7 @@ def _of_pod(spec: Mapping[str, Any], pod: object) -> Iterator[Reference]:
             for source in _items(container, "envFrom"):
                 yield from _named(resource, source.get(f"{prefix}Ref"), "envFrom", container=name)
             for variable in _items(container, "env"):
-                source = _at(variable, "valueFrom", f"{prefix}KeyRef")
+                source = dig(variable, "valueFrom", f"{prefix}KeyRef")
                 yield from _named(resource, source, f"env {variable.get('name')}", container=name)
     yield from _pull_secrets(spec)
     yield from _named(SERVICE_ACCOUNTS, spec, "service account", "serviceAccountName")
@@ -190,11 +191,11 @@ def _of_pod(spec: Mapping[str, Any], pod: object) -> Iterator[Reference]:
 
 
 def _of_ingress(spec: object) -> Iterator[Reference]:
-    yield from _named(SERVICES, _at(spec, "defaultBackend", "service"), "default backend")
+    yield from _named(SERVICES, dig(spec, "defaultBackend", "service"), "default backend")
     for rule in _items(spec, "rules"):
         for path in _items(rule.get("http"), "paths"):
             yield from _named(
-                SERVICES, _at(path, "backend", "service"), f"{rule.get('host', '*')}{path.get('path', '')}"
+                SERVICES, dig(path, "backend", "service"), f"{rule.get('host', '*')}{path.get('path', '')}"
             )
     for tls in _items(spec, "tls"):
         yield from _named(SECRETS, tls, "tls", "secretName")
@@ -206,18 +207,12 @@ def _pull_secrets(holder: object) -> Iterator[Reference]:
 
 
 def _named(resource: Resource, source: Any, how: str, field: str = "name", container: str = "") -> Iterator[Reference]:
-    if isinstance(name := _at(source, field), str) and name:
+    if isinstance(name := dig(source, field), str) and name:
         keys = tuple(str(each["key"]) for each in [source, *_items(source, "items")] if each.get("key"))
         yield Reference(resource, name, how, source.get("optional") is True, keys, container)
 
 
 # A custom kind may hold anything under these names.
-def _at(value: Any, *path: str) -> Any:
-    for step in path:
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
-
-
 def _items(holder: object, field: str) -> list[dict[str, Any]]:
-    items = _at(holder, field)
+    items = dig(holder, field)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

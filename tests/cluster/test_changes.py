@@ -8,12 +8,12 @@ from urllib3.connection import HTTPConnection
 
 from korvid.changes import manifests, plans
 from korvid.changes.change import ChangeError, Status
-from korvid.changes.fields import dig
 from korvid.changes.follow import follow
 from korvid.changes.gate import decline
 from korvid.changes.undo import CannotUndo, undo
 from korvid.errors import KorvidError
 from korvid.files import state_dir
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import (
     CONFIG_MAPS,
     CRON_JOBS,

@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from korvid.k8s import nested
 from korvid.text.lines import Line, fit, printable, width_of
 
 # A value is text, a list of texts, a Grid or another Outline. None leaves the label out.
@@ -22,9 +23,8 @@ class Grid:
 
 
 def dig(value: Any, path: str, default: Any = None) -> Any:
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return default if value is None else value
+    found = nested.dig(value, *path.split("."))
+    return default if found is None else found
 
 
 def text(value: object) -> str:

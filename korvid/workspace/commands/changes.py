@@ -6,9 +6,9 @@ from functools import partial
 from korvid.changes import drain as draining
 from korvid.changes import plans
 from korvid.changes.change import Change, ChangeError, Draft, counted
-from korvid.changes.fields import dig
 from korvid.changes.history import ROLLING
 from korvid.changes.undo import CannotUndo, undo
+from korvid.k8s.nested import dig
 from korvid.k8s.resources import Ref
 from korvid.nursery.commands import ANYONE, CommandError, Origin, command
 from korvid.text.lines import Line
