@@ -129,7 +129,7 @@ class WhyView(View):
         yield _Entry("cause", [("bold", finding.cause)])
         yield _Entry("next", [("", finding.fix)])
         if remedy := finding.remedy:
-            offer: Line = [("ok", remedy.label), ("dim", "  (Enter shows the change and asks)")]
+            offer: Line = [("ok", remedy.label), ("dim", "  (Enter on this line shows the change)")]
             yield _Entry("fix", offer, partial(self._send, remedy.command, remedy.ref))
         for each in finding.evidence:
             yield _Entry("evidence", [("name", each.origin), ("", f": {each.text}")], partial(self._show, each))
