@@ -44,8 +44,8 @@ class _Kubeconfigs:
         if text not in self._paths:
             file: IO[str]
             if sys.platform == "linux":  # in memory alone
-                file = self._open.enter_context(open(os.memfd_create("kubeconfig"), "w"))  # noqa: SIM115
-                os.fchmod(file.fileno(), 0o600)
+                # Not memfd_create, which some builds of Python lack. The file has no name, so nothing can outlive us.
+                file = self._open.enter_context(tempfile.TemporaryFile("w", dir="/dev/shm"))  # noqa: SIM115
                 self._paths[text] = f"/proc/{os.getpid()}/fd/{file.fileno()}"
             else:
                 file = self._open.enter_context(tempfile.NamedTemporaryFile("w", prefix="korvid-"))  # noqa: SIM115

@@ -146,7 +146,7 @@ async def test_a_program_stays_on_our_context_and_identity_with_no_key_on_disk(
         async with drive(kubeconfig=kube.kubeconfig, size=(200, 30), **options) as tui:
             kube("config", "use-context", "viewer")
             await tui.command("run who")
-            await tui.see(re.compile(rf"{name} \S*{name} /memfd:"))
+            await tui.see(re.compile(rf"{name} \S*{name} /dev/shm/.*deleted"))
 
 
 async def test_a_cell_never_becomes_shell_syntax(kube, write_config, tmp_path):
