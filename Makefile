@@ -7,7 +7,7 @@ demo: .venv/run
 	$(BIN)/korvid --demo
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev
 	$(BIN)/ruff check .

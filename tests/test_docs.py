@@ -34,7 +34,7 @@ CONFIGS = [pytest.param(block, id=page) for page, block in blocks("yaml") if KEY
 @pytest.mark.parametrize("line", COMMANDS)
 def test_each_command_runs_on_the_demo(line, korvid, write_config):
     words = shlex.split(re.split(r" [>|] ", line)[0], comments=True)[1:]
-    shorter = ["--seconds", "1", "--pods", "100"] if "--bench" in words and "--help" not in words else []
+    shorter = ["--seconds", "1", *["--pods", "100"] * ("--live" not in words)] if "--bench" in words else []
     with ScriptedModel(then=say('{"status": "healthy", "summary": "All is well.", "findings": []}')) as model:
         write_config(model.config())
         result = korvid("--demo", *words, *shorter)
@@ -44,7 +44,9 @@ def test_each_command_runs_on_the_demo(line, korvid, write_config):
 
 @pytest.mark.parametrize("text", CONFIGS)
 async def test_each_config_loads_without_a_warning(text, write_config):
-    write_config(text)
+    plugins = write_config(text).with_name("plugins")
+    plugins.mkdir()
+    (plugins / "team.py").write_text(next(block for page, block in blocks("python") if page == "plugins.md"))
     async with open_workspace(Options(demo=True), idle=True) as workspace:
         await install_features(workspace, Options())
         assert workspace.warnings + theme_problems(workspace.config.settings.theme) == []

@@ -169,7 +169,8 @@ def test_the_mouse_selects_once_configured(tui, write_config):
 def test_a_bug_restores_the_terminal_and_leaves_a_report_without_credentials(home):
     program = (
         "import sys, korvid.cli, korvid.ui.chrome as chrome\n"
-        "def broken(*_): raise ValueError('Authorization: Bearer ' + 'hunter2' * 3)\n"
+        "token = 'hunter2' * 3\n"
+        "def broken(*_): raise ValueError('Authorization: Bearer ' + token)\n"
         "chrome.hints = broken; sys.argv[1:] = ['--demo']; korvid.cli.main()"
     )
     screen = Terminal([KORVID[0], "-c", program])
