@@ -99,17 +99,20 @@ def hints(workspace: Workspace, width: int) -> Line:
         return (*_FIRST, spec.name).index(spec.name), min(ranks, default=len(order))
 
     entries: dict[tuple[str, str], tuple[str, str, str]] = {}
-    for binding in sorted(workspace.keymap.bindings(view.tags), key=lambda binding: place(binding.spec)):
+    worded = [(each, word) for each in workspace.keymap.bindings(order[:-1]) if (word := _word(each.spec, workspace))]
+    for binding, word in sorted(worded, key=lambda pair: place(pair[0].spec)):
         spec = binding.spec
         idle = (spec.targets and empty) or place(spec)[1] == len(order)
-        if not idle and (word := _word(spec, workspace)) and (spec.name, word) not in entries:
+        if not idle and (spec.name, word) not in entries:
             style = "dim" if workspace.hooks.denial(spec, view) else ""
             entries[spec.name, word] = key_label(binding.key), word, style
     always = [entries.pop(each) for each in list(entries) if each[0] in _ALWAYS]
     shown: list[tuple[str, str, str]] = []
+    room = width - line_width(_hint_line(always))
     for entry in entries.values():
-        if line_width(_hint_line([*shown, entry, *always])) <= width:
+        if (needed := line_width(_hint_line([entry]))) <= room:
             shown.append(entry)
+            room -= needed
     return _hint_line(shown + always)
 
 

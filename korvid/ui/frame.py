@@ -1,11 +1,11 @@
 """The workspace laid out as one urwid canvas."""
 
 import itertools
-from functools import partial
+from functools import lru_cache, partial
 
 from urwid.canvas import Canvas, CanvasCombine, CanvasJoin, CanvasOverlay, CompositeCanvas, TextCanvas
 
-from korvid.text.lines import Line, cut_line, fit_line, line_width
+from korvid.text.lines import Line, Span, cut_line, fit_line, line_width
 from korvid.ui import chrome
 from korvid.workspace.dialogs import Dialog, Prompt
 from korvid.workspace.layout import Split
@@ -21,12 +21,19 @@ def canvas_of(lines: list[Line], width: int, height: int, caret: Caret = None) -
     """The one way in to the screen: whatever the text holds, only printable characters pass."""
     texts, styles = [], []
     for line in [*lines[:height], *([] for _ in range(height - len(lines)))]:
-        kept = cut_line(line, 0, width)
-        runs = [(style, text.encode()) for style, text in kept]
-        texts.append(b"".join(text for _, text in runs) + b" " * (width - line_width(kept)))
-        styles.append([(style, len(text)) for style, text in runs])
+        text, runs = _encoded(tuple(line), width)
+        texts.append(text)
+        styles.append(list(runs))
     inside = caret if caret and 0 <= caret[0] < width and 0 <= caret[1] < height else None
     return TextCanvas(texts, styles, cursor=inside, maxcol=width, check_width=False)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)  # most lines of a frame were in the last
+def _encoded(line: tuple[Span, ...], width: int) -> tuple[bytes, tuple[tuple[str, int], ...]]:
+    kept = cut_line(line, 0, width)
+    runs = [(style, text.encode()) for style, text in kept]
+    padded = b"".join(text for _, text in runs) + b" " * (width - line_width(kept))
+    return padded, tuple((style, len(text)) for style, text in runs)
 
 
 class Frame:

@@ -47,6 +47,8 @@ class TableView(View):
         self._widths: dict[str, int] = {}
         self.visible: dict[Key, Row] = {}  # as of the last frame
         self._clocks: list[str] = []
+        self._layout: object = None
+        self._drawn: dict[object, tuple[Row, Line]] = {}
         self._worker = trio.CancelScope()
         self.index.arrange(None, self.natural_order, False)
         self.index.work(math.inf)
@@ -282,23 +284,34 @@ class TableView(View):
         # The bar stops before figures: it would turn their gauges inside out.
         figures = [place - 1 for place in widths if place and not columns[place].searched]
         bar_end = named[-1] if width <= _NARROW else min(figures, default=len(columns))
-        for number, row in enumerate(rows):
-            marked = row.key in self.marks
-            base = "mark" if marked else self.row_style(row)
-            bar = " cursor" if row is cursor else ""
-            line: Line = [(base + bar, "*" if marked else "!" if base == "error" else " ")]
-            for place, size in widths.items():
-                column = columns[place]
-                own = column.style and not marked and not (bar and place <= bar_end) and column.style(row)
-                text = _fit_name(texts[place][number], size) if column.name == "NAME" else texts[place][number]
-                style = (own or base) + (bar if place <= bar_end else "")
-                gap = "" if place == min(widths) else " " * GAP
-                if style == line[-1][0]:
-                    line[-1] = style, line[-1][1] + gap + fit(text, size, right=column.right)
-                else:
-                    line.append((style, gap + fit(text, size, right=column.right)))
+        # A row is laid out again only if something about it changed, so a cursor move costs two.
+        layout = [(columns[place], place, size) for place, size in widths.items()]
+        before, self._drawn = self._drawn if (layout, bar_end) == self._layout else {}, {}
+        self._layout = layout, bar_end
+        for row, shown in zip(rows, zip(*texts, strict=True), strict=True):
+            look = (id(row), shown, "mark" if row.key in self.marks else self.row_style(row), row is cursor)
+            line = before[look][1] if look in before else _row_line(row, *look[1:], layout, bar_end)
+            self._drawn[look] = row, line  # holding the row keeps its id its own
             lines.append(line)
         return lines
+
+
+def _row_line(
+    row: Row, cells: tuple[str, ...], base: str, has_cursor: bool, layout: list[tuple[Column, int, int]], bar_end: int
+) -> Line:
+    bar = " cursor" if has_cursor else ""
+    line: Line = [(base + bar, "*" if base == "mark" else "!" if base == "error" else " ")]
+    gap = ""
+    for column, place, size in layout:
+        own = column.style and base != "mark" and not (bar and place <= bar_end) and column.style(row)
+        text = fit(_fit_name(cells[place], size) if column.name == "NAME" else cells[place], size, right=column.right)
+        style = (own or base) + (bar if place <= bar_end else "")
+        if style == line[-1][0]:
+            line[-1] = style, line[-1][1] + gap + text
+        else:
+            line.append((style, gap + text))
+        gap = " " * GAP
+    return line
 
 
 def _fit_name(name: str, width: int) -> str:
