@@ -14,7 +14,7 @@ MOST_NODES = 1_000_000
 
 _TAG = "tag:yaml.org,2002:"
 _ADVICE = {
-    "cannot start any token": "; indent with spaces, not tabs, and put text that starts with a sign in quotes",
+    "cannot start any token": "; indent with spaces, not tabs; drop any ``` line; quote text that starts with a sign",
     "alias": "; put text that starts with * in quotes",
 }
 
@@ -77,6 +77,8 @@ def load_all(data: bytes | str, source: str, *, typed: bool = False) -> list[Any
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = "".join(text for sign, text in _ADVICE.items() if sign in f"{error.context} {error.problem}")
+        if "\xa0" in (data if isinstance(data, str) else data.decode(errors="replace")):
+            advice += "; the file has a no-break space, as text pasted from a web page may: retype it"
         raise YamlError(f"{source}{line}: {error.problem}{advice}") from None
     except yaml.reader.ReaderError as error:
         raise YamlError(f"{source} is not UTF-8 text: {error.reason} at byte {error.position}") from None

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -250,3 +251,17 @@ async def test_a_watch_stays_live_across_bookmarks_and_renewals(kube):
                 await trio.to_thread.run_sync(kube.apply, pod("p", labels={"n": str(number)}, schedulerName="none"))
                 await trio.sleep(1)
         assert seen == {"live"}
+
+
+async def test_pods_that_are_going_or_lost_have_the_servers_own_status(kube):
+    stays = {"terminationGracePeriodSeconds": 120}
+    kube.apply(pod("evicted", schedulerName="none"), pod("lost", schedulerName="none"), pod("leaving", **stays))
+    for name, status in (("evicted", {"phase": "Failed", "reason": "Evicted"}), ("lost", {"reason": "NodeLost"})):
+        kube("patch", "pod", name, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
+    kube.wait_ready("pod/leaving")
+    kube("delete", "pod", "leaving", "--wait=false")
+    async with driven(kubeconfig=kube.kubeconfig) as workspace:
+        view = workspace.view
+        shown = [(view.cell(row, "Status"), view.row_style(row)) for _, row in sorted(view.index.rows.items())]
+    assert shown == [("Evicted", "error"), ("Terminating", "warn"), ("NodeLost", "error")]
+    kube("delete", "pod", "leaving", "--force")

@@ -152,3 +152,14 @@ async def test_many_pods_can_be_found_before_their_details_have_come(tmp_path):
             details.set()
             await until(lambda: view.settled)
             assert [row.detail.status.phase for row in view.index.rows.values()] == ["Running"] * 3999
+
+
+async def test_a_server_that_cannot_watch_is_polled(tmp_path):
+    def answer(request):
+        return (405, {"message": "watch is not supported"}) if "watch" in request.query else (200, table(1, {"a": 1}))
+
+    with serve(answer) as url:
+        async with connect(Options(kubeconfig=write_kubeconfig(tmp_path / "k", {"server": url}))) as cluster:
+            store = await cluster.snapshot(Query(PODS))
+            await until(lambda: store.freshness == "polling")
+            assert list(store.rows) == [("default", "a")] and "not supported" in str(store.error)

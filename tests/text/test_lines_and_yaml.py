@@ -49,6 +49,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("[" * 200_000, "nests deeper|nesting depth"),
         ("a: 1\na: 2", "line 2: 'a' is given twice"),
         ("a:\n\tb: 1", "not tabs"),
+        ("a:\xa01\nb: 2", "no-break space"),
         (b"a: caf\xe9\n", "not UTF-8"),
         ("a: !!int x", "tag"),
     ],
