@@ -16,6 +16,7 @@ import re
 import shlex
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -287,6 +288,7 @@ def table(count, results):
 
 
 def main():
+    sys.setswitchinterval(0.0001)  # or reading the screen would keep the stamping thread waiting for 5 ms
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pods", nargs="*", type=int, default=[3, 1000, 10_000])
     parser.add_argument("--rate", type=int, default=100, help="changes a second, from 100 pods up")
