@@ -57,7 +57,8 @@ class Address:
                 selector = Selector.parse(next(words, "") if word == "-l" else word)
                 address = attrs.evolve(address, labels=",".join(filter(None, [address.labels, str(selector)])))
             else:
-                address = attrs.evolve(address, namespaces=(*(address.namespaces or ()), *parse_namespaces(word)))
+                listed = ",".join([*(address.namespaces or ()), word.strip(",")])
+                address = attrs.evolve(address, namespaces=parse_namespaces(listed))
         return address
 
 

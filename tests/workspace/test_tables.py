@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from korvid.errors import KorvidError
@@ -155,6 +155,7 @@ def test_a_filter_raises_only_its_own_error(text):
 
 
 @given(words)
+@example("age age")
 def test_an_address_reads_back_from_its_own_text(text):
     try:
         address = Address.parse(f"pods {text}")
