@@ -1,7 +1,6 @@
 """What usage columns, node sums and :top cost on a simulated cluster: python -m bench.capacity [PODS]."""
 
 import contextlib
-import json
 import multiprocessing
 import random
 import sys
@@ -18,6 +17,7 @@ from korvid.k8s.resources import PODS
 from korvid.sim.server import Server
 from korvid.sim.shop import Shop
 from korvid.sim.world import World, stamp
+from tests.harness.server import write_kubeconfig
 from tests.harness.terminal import KORVID, Terminal
 
 
@@ -92,14 +92,7 @@ def on_terminal(kubeconfig):
 if __name__ == "__main__":
     port = multiprocessing.Queue()
     multiprocessing.Process(target=serve, args=(int([*sys.argv, 10_000][1]), port), daemon=True).start()
-    settings = {
-        "current-context": "sim",
-        "clusters": [{"name": "sim", "cluster": {"server": f"http://127.0.0.1:{port.get()}"}}],
-        "users": [{"name": "sim", "user": {}}],
-        "contexts": [{"name": "sim", "context": {"cluster": "sim", "user": "sim"}}],
-    }
     with tempfile.TemporaryDirectory() as folder:
-        kubeconfig = Path(folder, "kubeconfig")
-        kubeconfig.write_text(json.dumps(settings))
+        kubeconfig = write_kubeconfig(Path(folder, "kubeconfig"), {"server": f"http://127.0.0.1:{port.get()}"})
         trio.run(without_terminal, kubeconfig)
         on_terminal(kubeconfig)

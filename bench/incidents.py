@@ -4,7 +4,6 @@ All pods have one owner and one ConfigMap, which is the worst case for a tree.
 """
 
 import gc
-import json
 import multiprocessing
 import os
 import random
@@ -20,6 +19,7 @@ from korvid.sim.server import Server
 from korvid.sim.shop import Shop
 from korvid.sim.world import World, stamp
 from tests.harness.panes import desk
+from tests.harness.server import write_kubeconfig
 
 
 def serve(pods, events, port):
@@ -96,13 +96,6 @@ if __name__ == "__main__":
     sizes = [*map(int, sys.argv[1:]), *[10_000, 50_000][len(sys.argv) - 1 :]]
     port = multiprocessing.Queue()
     multiprocessing.Process(target=serve, args=(*sizes, port), daemon=True).start()
-    settings = {
-        "current-context": "sim",
-        "clusters": [{"name": "sim", "cluster": {"server": f"http://127.0.0.1:{port.get()}"}}],
-        "users": [{"name": "sim", "user": {}}],
-        "contexts": [{"name": "sim", "context": {"cluster": "sim", "user": "sim"}}],
-    }
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_STATE_HOME"] = folder
-        (Path(folder) / "kubeconfig").write_text(json.dumps(settings))
-        trio.run(measure, Path(folder) / "kubeconfig")
+        trio.run(measure, write_kubeconfig(Path(folder, "kubeconfig"), {"server": f"http://127.0.0.1:{port.get()}"}))
